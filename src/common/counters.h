@@ -1,0 +1,25 @@
+/*
+ * counters.h
+ *	  Activity counts per database, kept when the library is preloaded.
+ */
+#ifndef IDEMPOTENCY_COUNTERS_H
+#define IDEMPOTENCY_COUNTERS_H
+
+/* In the order of the "counters" view. */
+typedef enum Counter
+{
+	COUNTER_CLAIMS,
+	COUNTER_REPLAYS,
+	COUNTER_MISMATCHES,
+	COUNTER_WAITS,
+	COUNTER_TAKEOVERS,
+	COUNTER_PURGED,
+	COUNTER_KINDS
+} Counter;
+
+extern void counters_init(void);
+
+/* Counts calls, whether or not they commit.  Does nothing without preloading. */
+extern void counters_add(Counter counter, uint64 amount);
+
+#endif

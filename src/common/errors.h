@@ -1,0 +1,18 @@
+/*
+ * errors.h
+ *	  The extension's own SQLSTATEs.
+ */
+#ifndef IDEMPOTENCY_ERRORS_H
+#define IDEMPOTENCY_ERRORS_H
+
+#define ERRCODE_REQUEST_MISMATCH MAKE_SQLSTATE('I', 'D', '0', '0', '1')
+#define ERRCODE_KEY_IN_PROGRESS MAKE_SQLSTATE('I', 'D', '0', '0', '2')
+#define ERRCODE_KEY_NOT_HELD MAKE_SQLSTATE('I', 'D', '0', '0', '3')
+#define ERRCODE_OUTCOME_UNKNOWN MAKE_SQLSTATE('I', 'D', '0', '0', '4')
+#define ERRCODE_INVALID_TOKEN MAKE_SQLSTATE('I', 'D', '0', '0', '5')
+#define ERRCODE_VERIFICATION_FAILED MAKE_SQLSTATE('I', 'D', '0', '0', '6')
+#define ERRCODE_AWAIT_TIMED_OUT MAKE_SQLSTATE('I', 'D', '0', '0', '7')
+#define ERRCODE_VERSION_TIE MAKE_SQLSTATE('I', 'D', '0', '0', '8')
+#define ERRCODE_WRONG_BOUNDARY MAKE_SQLSTATE('I', 'D', '0', '0', '9')
+
+#endif

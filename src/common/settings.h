@@ -1,0 +1,18 @@
+/*
+ * settings.h
+ *	  The idempotency.* settings.
+ */
+#ifndef IDEMPOTENCY_SETTINGS_H
+#define IDEMPOTENCY_SETTINGS_H
+
+#include "datatype/timestamp.h"
+
+extern Interval setting_ttl;
+extern Interval setting_purge_interval;
+extern int setting_max_result_size;
+extern bool setting_require_committed_lease;
+extern bool setting_force_spi;
+
+extern void settings_init(void);
+
+#endif

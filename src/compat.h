@@ -1,0 +1,71 @@
+/*
+ * compat.h
+ *	  Every difference between PostgreSQL 14 to 18 that the extension meets.
+ */
+#ifndef IDEMPOTENCY_COMPAT_H
+#define IDEMPOTENCY_COMPAT_H
+
+#include "access/genam.h"
+#include "executor/executor.h"
+#include "replication/message.h"
+#include "utils/datetime.h"
+#include "utils/guc.h"
+
+#if PG_VERSION_NUM < 140000
+#error "idempotency needs PostgreSQL 14 or later"
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define compat_guc_malloc(size) guc_malloc(LOG, size)
+#define compat_insert_index_tuples(info, slot, estate) \
+	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false)
+#else
+#define compat_guc_malloc(size) malloc(size)
+#define compat_insert_index_tuples(info, slot, estate) \
+	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_log_message(prefix) LogLogicalMessage(prefix, "", 0, true, false)
+#else
+#define compat_log_message(prefix) LogLogicalMessage(prefix, "", 0, true)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define compat_index_beginscan(heap, index, snapshot, nkeys) \
+	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
+#else
+#define compat_index_beginscan(heap, index, snapshot, nkeys) \
+	index_beginscan(heap, index, snapshot, nkeys, 0)
+#endif
+
+/* Decodes the fields that ParseDateTime found, or else the input as ISO 8601. */
+static inline bool
+compat_decode_interval(char *input, char **fields, int *types, int count, Interval *span)
+{
+	int kind;
+
+#if PG_VERSION_NUM >= 150000
+	struct pg_itm_in parts = {0};
+
+	return ((count > 0 &&
+			 DecodeInterval(fields, types, count, INTERVAL_FULL_RANGE, &kind, &parts) == 0) ||
+			DecodeISO8601Interval(input, &kind, &parts) == 0) &&
+		   kind == DTK_DELTA && itmin2interval(&parts, span) == 0;
+#else
+	struct pg_tm parts = {0};
+	fsec_t fraction = 0;
+
+	return ((count > 0 && DecodeInterval(fields, types, count, INTERVAL_FULL_RANGE, &kind, &parts,
+										 &fraction) == 0) ||
+			DecodeISO8601Interval(input, &kind, &parts, &fraction) == 0) &&
+		   kind == DTK_DELTA && tm2interval(&parts, fraction, span) == 0;
+#endif
+}
+
+#endif
