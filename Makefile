@@ -1,24 +1,48 @@
 EXTENSION = idempotency
-EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(dir $(firstword $(MAKEFILE_LIST)))$(EXTENSION).control)
+ROOT := $(dir $(firstword $(MAKEFILE_LIST)))
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(ROOT)$(EXTENSION).control)
+
+# Matches in the source tree, which differs from the current directory in a VPATH build.
+files = $(patsubst $(ROOT)%,%,$(sort $(wildcard $(ROOT)$(1))))
 
 # In dependency order, which is also the order of the install script.
 PARTS = common store keys state work admin
-SOURCES = src/module.c $(foreach part,$(PARTS),$(sort $(wildcard src/$(part)/*.c)))
-DECLARATIONS = src/module.sql $(foreach part,$(PARTS),$(sort $(wildcard src/$(part)/*.sql)))
+SOURCES = $(call files,src/*.c) $(foreach part,$(PARTS),$(call files,src/$(part)/*.c))
+DECLARATIONS = src/module.sql $(foreach part,$(PARTS),$(call files,src/$(part)/*.sql))
 
 MODULE_big = $(EXTENSION)
 OBJS = $(SOURCES:.c=.o)
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -I$(ROOT)src
+EXTRA_CLEAN = build
 
-REGRESS = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
+REGRESS = $(basename $(notdir $(call files,sql/*.sql)))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
+ISOLATION = $(basename $(notdir $(call files,test/specs/*.spec)))
+ISOLATION_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale --inputdir=$(ROOT)test
 
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
-include $(PGXS)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+# The targets at the end install PostgreSQL themselves, so they must work without it.
+ifdef PGXS
+include $(PGXS)
+else
+all install installcheck clean:
+	$(error "$(PG_CONFIG) --pgxs" found nothing: install postgresql-server-dev-all, or set PG_CONFIG)
+endif
+
+$(OBJS) $(OBJS:.o=.bc): $(call files,src/*.h) $(call files,src/*/*.h) | $(sort $(dir $(OBJS)))
+
+$(sort $(dir $(OBJS))):
+	mkdir -p $@
 
 $(DATA_built): $(DECLARATIONS)
 	cat $^ > $@
+
+# For developers: see docs/testing.md.
+.PHONY: test
+
+test:
+	@test/scripts/install-packages server test
+	@test/scripts/run-tests $(TESTS)

@@ -1,0 +1,64 @@
+# Servers for TAP tests: PostgreSQL::Test::Cluster nodes that have the extension.
+package TestNode;
+
+use strict;
+use warnings;
+
+use Exporter qw(import);
+use PostgreSQL::Test::Cluster;
+
+our @EXPORT_OK = qw(init_node start_node start_standby);
+
+# Returns a node that has not been started. Options:
+#   preload       load the extension through shared_preload_libraries
+#   conf          more lines for postgresql.conf
+#   install_path  another installation, such as $ENV{UPGRADE_INSTALL}
+# Any other option, such as allows_streaming or extra, goes to the node's init().
+sub init_node
+{
+	my ($name, %options) = @_;
+	my ($preload, $conf, $install_path) = delete @options{qw(preload conf install_path)};
+
+	# The same superuser whoever runs the tests, for the programs that they start too.
+	$ENV{PGUSER} = 'postgres';    ## no critic (RequireLocalizedPunctuationVars)
+	my @initdb = ('--username=postgres', '--encoding=UTF8', '--no-locale');
+
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $install_path);
+	$node->init(%options, extra => [ @initdb, @{ $options{extra} // [] } ]);
+
+	# init() logs every statement and sizes a primary for ten connections: too tight for load.
+	$node->append_conf('postgresql.conf', <<~'CONF');
+		listen_addresses = '127.0.0.1'
+		log_statement = none
+		max_connections = 50
+		shared_buffers = 32MB
+		CONF
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'idempotency'") if $preload;
+	$node->append_conf('postgresql.conf', $conf) if defined $conf;
+	return $node;
+}
+
+# Returns a running node with the extension created in "postgres". Takes init_node's options.
+sub start_node
+{
+	my ($name, %options) = @_;
+	my $node = init_node($name, %options);
+
+	$node->start;
+	$node->safe_psql('postgres', 'CREATE EXTENSION idempotency');
+	return $node;
+}
+
+# Returns a running standby of a primary that was made with allows_streaming.
+sub start_standby
+{
+	my ($name, $primary) = @_;
+	my $standby = PostgreSQL::Test::Cluster->new($name);
+
+	$primary->backup($name);
+	$standby->init_from_backup($primary, $name, has_streaming => 1);
+	$standby->start;
+	return $standby;
+}
+
+1;
