@@ -2,7 +2,10 @@
 # Sourced by the scripts that start servers: a scratch directory, and a user to run them as.
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
-export PG_CONFIG=${PG_CONFIG:-pg_config}
+
+# Resolved now, because a staged server's pg_config will come first on the PATH.
+PG_CONFIG=$(realpath -s "$(command -v "${PG_CONFIG:-pg_config}")")
+export PG_CONFIG
 
 # The calling make's variables and the user's connection settings must not reach our servers.
 unset MAKEFLAGS MAKELEVEL DESTDIR PGDATA PGHOSTADDR PGOPTIONS PGSERVICE PGSSLMODE
