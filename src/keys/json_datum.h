@@ -19,7 +19,7 @@ extern JsonConverter *json_converter_make(Oid type, int32 typmod);
  */
 extern Datum json_to_datum(JsonConverter *converter, JsonbValue *value, bool *isnull);
 
-/* As to_jsonb would.  A container comes back as jbvBinary. */
+/* As to_jsonb would.  A container comes back as jbvBinary.  "out" may point into "value". */
 extern void json_from_datum(JsonConverter *converter, Datum value, bool isnull, JsonbValue *out);
 
 #endif
