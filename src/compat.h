@@ -6,7 +6,9 @@
 #define IDEMPOTENCY_COMPAT_H
 
 #include "access/genam.h"
+#include "catalog/namespace.h"
 #include "executor/executor.h"
+#include "parser/analyze.h"
 #include "replication/message.h"
 #include "utils/datetime.h"
 #include "utils/guc.h"
@@ -42,6 +44,20 @@
 #else
 #define compat_index_beginscan(heap, index, snapshot, nkeys) \
 	index_beginscan(heap, index, snapshot, nkeys, 0)
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#define compat_analyze_with_open_params(raw, source, types, count) \
+	parse_analyze_varparams(raw, source, types, count, NULL)
+#else
+#define compat_analyze_with_open_params(raw, source, types, count) \
+	parse_analyze_varparams(raw, source, types, count)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_search_path_is_current(path) SearchPathMatchesCurrentEnvironment(path)
+#else
+#define compat_search_path_is_current(path) OverrideSearchPathMatchesCurrent(path)
 #endif
 
 /* Decodes the fields that ParseDateTime found, or else the input as ISO 8601. */

@@ -1,0 +1,49 @@
+/*
+ * prepared.h
+ *	  The plans of callers' statements.  Private to statement.c.
+ *
+ * All of it must be called while connected to SPI.
+ */
+#ifndef IDEMPOTENCY_PREPARED_H
+#define IDEMPOTENCY_PREPARED_H
+
+#include "executor/spi.h"
+#include "lib/ilist.h"
+
+#include "keys/json_datum.h"
+
+typedef struct Prepared
+{
+	SPIPlanPtr plan;
+	int param_count;
+	Oid *param_types;
+	JsonConverter **converters;
+
+	/* Private to prepared.c. */
+	MemoryContext context;
+	dlist_node link;
+	bool reusable;
+	char *source;
+	Size length;
+	uint32 hash;
+	Oid user;
+	List *relations;
+	List *lock_modes;
+	uint64 catalog_version;
+	int interval_style;
+	bool standard_strings;
+} Prepared;
+
+/* NULL unless the cache has a plan for it that still holds. */
+extern Prepared *prepared_borrow(const text *statement);
+
+/* Infers the parameters' types as PREPARE does.  Scribbles on "raw". */
+extern Prepared *prepared_make(const char *source, RawStmt *raw, int param_count);
+
+/* Must follow both of those, after an error too. */
+extern void prepared_return(Prepared *prepared);
+
+/* Raises 22023 unless they are equal. */
+extern void prepared_check_param_count(int needed, int given);
+
+#endif
