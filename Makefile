@@ -41,8 +41,33 @@ $(DATA_built): $(DECLARATIONS)
 	cat $^ > $@
 
 # For developers: see docs/testing.md.
-.PHONY: test
+.PHONY: test test-all sanitize coverage demo lint format
 
 test:
 	@test/scripts/install-packages server test
 	@test/scripts/run-tests $(TESTS)
+
+test-all:
+	@test/scripts/install-packages server
+	@test/scripts/test-versions 14 15 16 17 18
+
+sanitize:
+	@test/scripts/install-packages server test
+	@test/scripts/sanitize $(TESTS)
+
+coverage:
+	@test/scripts/install-packages server test coverage
+	@test/scripts/coverage $(TESTS)
+
+demo:
+	@test/scripts/install-packages server
+	@test/scripts/with-server test/demo/run
+
+lint:
+	@test/scripts/install-packages server lint
+	@test/scripts/lint $(LINTERS)
+
+FILES = $(call files,src/*.[ch]) $(call files,src/*/*.[ch])
+
+format:
+	clang-format -i $(FILES)

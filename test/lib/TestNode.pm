@@ -20,7 +20,7 @@ sub init_node
 	my ($preload, $conf, $install_path) = delete @options{qw(preload conf install_path)};
 
 	# The same superuser whoever runs the tests, for the programs that they start too.
-	$ENV{PGUSER} = 'postgres';    ## no critic (RequireLocalizedPunctuationVars)
+	$ENV{PGUSER} = 'postgres';
 	my @initdb = ('--username=postgres', '--encoding=UTF8', '--no-locale');
 
 	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $install_path);
