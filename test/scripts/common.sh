@@ -22,11 +22,16 @@ as_server_user() {
 	fi
 }
 
-# Makes $scratch and stages the extension in it. It goes at exit, with any server inside.
+# Makes $scratch, which goes at exit together with any server inside.
 make_scratch() {
 	scratch=$(mktemp -d -t idempotency.XXXXXX)
 	trap remove_scratch EXIT
-	trap 'exit 130' INT TERM HUP
+	trap 'exit 130' INT TERM HUP PIPE
+}
+
+# Also stages a server with the extension there, and puts it first on the PATH.
+make_install() {
+	make_scratch
 	bindir=$("$root/test/scripts/stage" "$scratch/install")
 	PATH=$bindir:$PATH
 }
