@@ -32,10 +32,10 @@ all install installcheck clean:
 	$(error "$(PG_CONFIG) --pgxs" found nothing: install postgresql-server-dev-all, or set PG_CONFIG)
 endif
 
-$(OBJS) $(OBJS:.o=.bc): $(call files,src/*.h) $(call files,src/*/*.h) | $(sort $(dir $(OBJS)))
+$(OBJS) $(OBJS:.o=.bc): $(call files,src/*.h) $(call files,src/*/*.h)
 
-$(sort $(dir $(OBJS))):
-	mkdir -p $@
+# A VPATH build starts without the objects' directories.
+$(shell mkdir -p $(dir $(OBJS)))
 
 $(DATA_built): $(DECLARATIONS)
 	cat $^ > $@
