@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "parser/analyze.h"
+#include "miscadmin.h"
 #include "replication/message.h"
 #include "utils/datetime.h"
 #include "utils/guc.h"
@@ -19,6 +20,26 @@
 
 #if PG_VERSION_NUM < 150000
 #define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#define compat_on_shmem_request(request) request()
+#else
+static shmem_request_hook_type compat_next_request pg_attribute_unused();
+static shmem_request_hook_type compat_own_request pg_attribute_unused();
+
+static inline void
+compat_run_requests(void)
+{
+	if (compat_next_request != NULL)
+		compat_next_request();
+	compat_own_request();
+}
+
+static inline void
+compat_on_shmem_request(shmem_request_hook_type request)
+{
+	compat_own_request = request;
+	compat_next_request = shmem_request_hook;
+	shmem_request_hook = compat_run_requests;
+}
 #endif
 
 #if PG_VERSION_NUM >= 160000
@@ -26,10 +47,16 @@
 #define compat_guc_malloc(size) guc_malloc(LOG, size)
 #define compat_insert_index_tuples(info, slot, estate) \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false)
+#define compat_insert_summarizing_tuples(info, slot, estate) \
+	ExecInsertIndexTuples(info, slot, estate, true, false, NULL, NIL, true)
+#define compat_heap_update(relation, tid, tuple) \
+	simple_heap_update(relation, tid, tuple, &(TU_UpdateIndexes){TU_None})
 #else
 #define compat_guc_malloc(size) malloc(size)
 #define compat_insert_index_tuples(info, slot, estate) \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL)
+#define compat_insert_summarizing_tuples(info, slot, estate) ((void) 0)
+#define compat_heap_update(relation, tid, tuple) simple_heap_update(relation, tid, tuple)
 #endif
 
 #if PG_VERSION_NUM >= 170000

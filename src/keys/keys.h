@@ -47,6 +47,9 @@ extern Interval key_arg_ttl(FunctionCallInfo fcinfo, int n);
 extern Jsonb *key_arg_stored(FunctionCallInfo fcinfo, int n, const StoreKey *id, const char *what);
 extern void key_check_size(const StoreKey *id, const char *what, Size size);
 
+/* For (scope, key, ...), with request, wait and ttl in a row from request_n on. */
+extern KeyCall key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n);
+
 /* claim.c.  A granted claim must be finished or released before the commit. */
 extern ClaimAnswer claim_begin(const KeyCall *call, Outcome *replay);
 extern void claim_finish(const StoreKey *id, const Outcome *outcome);

@@ -102,6 +102,8 @@ extern char *store_key_name(const StoreKey *id);
 extern int store_text_compare(const text *a, const text *b);
 extern bool store_key_equal(const StoreKey *a, const StoreKey *b);
 
+extern pg_uuid_t *store_random_uuid(void);
+
 static inline Jsonb *
 stored_jsonb(const Stored *value)
 {

@@ -19,13 +19,12 @@
 
 /* Otherwise a wait is the time at which to give up and raise ID002. */
 #define WAIT_FOREVER NEVER
-#define WAIT_NOT_AT_ALL 0
 
 typedef enum LockFlags
 {
 	/* Return a finished, unexpired key without locking it. */
 	LOCK_UNLESS_FINISHED = 1 << 0,
-	/* Return false, instead of waiting or raising 40001. */
+	/* Return false, instead of waiting or raising 40001.  Implies LOCK_EXISTING. */
 	LOCK_OR_SKIP = 1 << 1,
 	/* The caller will not create the key if it is missing. */
 	LOCK_EXISTING = 1 << 2,
@@ -55,22 +54,26 @@ typedef struct StoreHold
 {
 	bool locked;
 	bool has_row;
+	bool has_placeholder;
 } StoreHold;
 
 extern void store_init(void);
 
+/* Whether Citus manages a table, so that its rows may lie on other nodes. */
+extern bool store_relation_is_distributed(Oid relid);
 extern bool store_is_distributed(void);
 
 /* Raises 0A000 on a distributed table.  "what" is the subject of the message. */
 extern void store_require_local(const char *what, const char *hint);
 
-/* Raises 42501 or 25006 unless this transaction could write a key. */
+/* Raise 42501 or 25006 for a caller that could not.  "id" may be NULL. */
+extern void store_require_readable(void);
 extern void store_require_writable(const StoreKey *id);
 
 /* Reads under the transaction's snapshot.  Never waits or writes. */
 extern void store_read(const StoreKey *id, Entry *entry);
 
-/* Like store_read, for an answer that must be as durable as a write. */
+/* The latest committed entry, for an answer that must be as durable as a write. */
 extern void store_read_durably(const StoreKey *id, Entry *entry);
 
 /* In a read-only transaction this only reads, and any write raises 25006. */
@@ -81,6 +84,8 @@ extern void store_unlock(Entry *entry);
 extern void store_write_row(Entry *entry);
 extern void store_write_work(Entry *entry);
 extern void store_delete_work(Entry *entry);
+
+/* Removes the key, with any work row. */
 extern void store_delete(Entry *entry);
 
 /* In place of store_unlock: keeps the key until store_drop_hold or a rollback. */

@@ -1,0 +1,112 @@
+/*
+ * counters.c
+ *	  Activity counts per database, kept when the library is preloaded.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+
+#include "common/call.h"
+#include "common/counters.h"
+
+#define MAX_DATABASES 4096
+
+/* A slot belongs to the first database that puts its OID there. */
+typedef struct Slot
+{
+	pg_atomic_uint32 database;
+	pg_atomic_uint64 counts[COUNTER_KINDS];
+} Slot;
+
+static Slot *slots;
+static shmem_startup_hook_type next_startup_hook;
+
+static void
+request_memory(void)
+{
+	RequestAddinShmemSpace(sizeof(Slot) * MAX_DATABASES);
+}
+
+static void
+attach_memory(void)
+{
+	bool found;
+
+	if (next_startup_hook != NULL)
+		next_startup_hook();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	slots = ShmemInitStruct("idempotency counters", sizeof(Slot) * MAX_DATABASES, &found);
+	for (int i = 0; !found && i < MAX_DATABASES; i++)
+	{
+		pg_atomic_init_u32(&slots[i].database, InvalidOid);
+		for (int counter = 0; counter < COUNTER_KINDS; counter++)
+			pg_atomic_init_u64(&slots[i].counts[counter], 0);
+	}
+	LWLockRelease(AddinShmemInitLock);
+}
+
+void
+counters_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	compat_on_shmem_request(request_memory);
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_memory;
+}
+
+static Slot *
+own_slot(void)
+{
+	static Slot *own;
+
+	for (int i = 0; own == NULL && i < MAX_DATABASES; i++)
+	{
+		uint32 owner = InvalidOid;
+
+		if (pg_atomic_compare_exchange_u32(&slots[i].database, &owner, MyDatabaseId) ||
+			owner == MyDatabaseId)
+			own = &slots[i];
+	}
+	return own;
+}
+
+void
+counters_add(Counter counter, uint64 amount)
+{
+	Slot *slot = slots != NULL && amount > 0 ? own_slot() : NULL;
+
+	if (slot != NULL)
+		pg_atomic_fetch_add_u64(&slot->counts[counter], (int64) amount);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_counters);
+
+Datum
+idempotency_counters(PG_FUNCTION_ARGS)
+{
+	if (slots == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("idempotency counters are off"),
+				errhint("Add idempotency to shared_preload_libraries, and restart the server."));
+
+	(void) own_slot();
+	result_set_begin(fcinfo);
+	for (int i = 0; i < MAX_DATABASES; i++)
+	{
+		Oid database = pg_atomic_read_u32(&slots[i].database);
+		NullableDatum columns[1 + COUNTER_KINDS] = {column_value(ObjectIdGetDatum(database))};
+
+		if (!OidIsValid(database))
+			continue;
+		for (int counter = 0; counter < COUNTER_KINDS; counter++)
+			columns[1 + counter] =
+				column_value(UInt64GetDatum(pg_atomic_read_u64(&slots[i].counts[counter])));
+		result_set_add(fcinfo, columns);
+	}
+	return (Datum) 0;
+}

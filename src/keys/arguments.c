@@ -1,0 +1,93 @@
+/*
+ * arguments.c
+ *	  The arguments that calls on keys have in common.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+
+#include "common/settings.h"
+#include "keys/digest.h"
+#include "keys/keys.h"
+
+text *
+key_checked_name(Datum value, const char *name, int max_bytes)
+{
+	Size length = toast_raw_datum_size(value) - VARHDRSZ;
+
+	if (length == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("idempotency %s must not be empty", name),
+				errhint("Pass a %s of 1 to %d bytes.", name, max_bytes));
+	if (length > (Size) max_bytes)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("idempotency %s is too long", name),
+				errdetail("It has %zu bytes, and the limit is %d.", length, max_bytes),
+				errhint("Pass a shorter %s, such as a hash of this one.", name));
+	return DatumGetTextPP(value);
+}
+
+text *
+key_arg_name(FunctionCallInfo fcinfo, int n, const char *name, int max_bytes)
+{
+	return key_checked_name(arg_required(fcinfo, n, name), name, max_bytes);
+}
+
+StoreKey
+key_arg_id(FunctionCallInfo fcinfo)
+{
+	StoreKey id;
+
+	id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES);
+	id.key = key_arg_name(fcinfo, 1, "key", MAX_KEY_BYTES);
+	return id;
+}
+
+TimestampTz
+key_arg_wait(FunctionCallInfo fcinfo, int n)
+{
+	const Interval *wait = arg_interval(fcinfo, n);
+
+	if (wait == NULL)
+		return WAIT_FOREVER;
+	span_require_not_negative(wait, "wait");
+	return span_after(GetCurrentTimestamp(), wait);
+}
+
+Interval
+key_arg_ttl(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? setting_ttl : *arg_duration(fcinfo, n, "ttl");
+}
+
+void
+key_check_size(const StoreKey *id, const char *what, Size size)
+{
+	if (size > (Size) setting_max_result_size)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("%s for %s is too large", what, store_key_name(id)),
+				errdetail("It has %zu bytes or more, and the limit is %d.", size,
+						  setting_max_result_size),
+				errhint("Store a reference to the data, or raise idempotency.max_result_size."));
+}
+
+Jsonb *
+key_arg_stored(FunctionCallInfo fcinfo, int n, const StoreKey *id, const char *what)
+{
+	if (PG_ARGISNULL(n))
+		return NULL;
+	key_check_size(id, what, toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ);
+	return PG_GETARG_JSONB_P(n);
+}
+
+KeyCall
+key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n)
+{
+	KeyCall call = {.origin = origin};
+
+	call.id = key_arg_id(fcinfo);
+	call.wait = key_arg_wait(fcinfo, request_n + 1);
+	call.ttl = key_arg_ttl(fcinfo, request_n + 2);
+	call.digest = digest_request(arg_jsonb(fcinfo, request_n));
+	return call;
+}

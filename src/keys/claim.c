@@ -1,0 +1,160 @@
+/*
+ * claim.c
+ *	  Claiming a key inside the transaction that does its work.
+ */
+#include "postgres.h"
+
+#include "common/counters.h"
+#include "common/errors.h"
+#include "keys/held.h"
+#include "keys/state.h"
+
+/* Only these know how to read a stored result, so they replay none but their own. */
+static const char *
+exclusive_function(char origin)
+{
+	return origin == ORIGIN_EXECUTE ? "execute" : origin == ORIGIN_INCREMENT ? "increment" : NULL;
+}
+
+static void
+check_token(const Entry *entry, KeyState state)
+{
+	if (state == KEY_MISSING || entry->row.origin != ORIGIN_TOKEN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TOKEN),
+				errmsg("%s is not a valid token", store_key_name(&entry->id)),
+				errdetail("It was never issued in this scope, or has expired."),
+				errhint("Get a new one from idempotency.issue_token."));
+}
+
+/* CLAIM_GRANTED leaves the entry locked. */
+static ClaimAnswer
+decide(const KeyCall *call, Entry *entry)
+{
+	bool redeeming = call->origin == ORIGIN_TOKEN;
+	KeyState state = key_lock(&call->id, call->wait,
+							  LOCK_UNLESS_FINISHED | (redeeming ? LOCK_EXISTING : 0), entry);
+	bool foreign;
+
+	if (redeeming)
+		check_token(entry, state);
+	if (state == KEY_MISSING || (redeeming && state == KEY_ISSUED))
+	{
+		counters_add(COUNTER_CLAIMS, 1);
+		return CLAIM_GRANTED;
+	}
+
+	store_unlock(entry);
+	foreign = key_is_finished(state) && exclusive_function(call->origin) != NULL &&
+			  entry->row.origin != call->origin;
+	if (call->skip_mismatch && (foreign || !key_request_matches(entry, call->digest)))
+	{
+		counters_add(COUNTER_MISMATCHES, 1);
+		return CLAIM_MISMATCH;
+	}
+	if (foreign)
+	{
+		counters_add(COUNTER_MISMATCHES, 1);
+		ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
+				errmsg("%s was used with a different request", store_key_name(&call->id)),
+				errdetail("It was not finished by idempotency.%s.",
+						  exclusive_function(call->origin)),
+				errhint("Use a new key, or another scope, for a different operation."));
+	}
+	key_check_request(entry, call->digest);
+	if (!key_is_finished(state))
+		key_raise_unfinished(entry, state);
+	counters_add(COUNTER_REPLAYS, 1);
+	return CLAIM_REPLAYED;
+}
+
+ClaimAnswer
+claim_begin(const KeyCall *call, Outcome *replay)
+{
+	Entry entry;
+	ClaimAnswer answer = decide(call, &entry);
+
+	*replay = answer == CLAIM_REPLAYED ? key_outcome(&entry) : (Outcome){0};
+	if (answer == CLAIM_GRANTED)
+		held_add(call, &entry);
+	return answer;
+}
+
+ClaimAnswer
+claim_record(const KeyCall *call, const Outcome *outcome)
+{
+	Entry entry;
+	ClaimAnswer answer = decide(call, &entry);
+
+	if (answer == CLAIM_GRANTED)
+	{
+		entry.row = key_finished_row(call, outcome, entry.now);
+		store_write_row(&entry);
+		store_unlock(&entry);
+		held_note_finished();
+	}
+	return answer;
+}
+
+static Held *
+require_held(const StoreKey *id)
+{
+	Held *held = held_find(id);
+
+	if (held != NULL)
+		return held;
+	store_require_writable(id);
+	ereport(ERROR, errcode(ERRCODE_KEY_NOT_HELD),
+			errmsg("%s is not held by this transaction", store_key_name(id)),
+			errhint("Claim it in the same transaction, and finish it once. For a lease or a task, "
+					"pass its fence."));
+}
+
+void
+claim_finish(const StoreKey *id, const Outcome *outcome)
+{
+	Held *held = require_held(id);
+	KeyRow row = key_finished_row(&held->call, outcome, GetCurrentTimestamp());
+
+	store_write_held(held->hold, &row);
+	held_end(held);
+	held_note_finished();
+}
+
+void
+claim_release(const StoreKey *id)
+{
+	Held *held = require_held(id);
+
+	store_vacate_held(held->hold, id);
+	held_end(held);
+}
+
+static Datum
+answer_claim(FunctionCallInfo fcinfo, char origin)
+{
+	static TupleDesc shape;
+	KeyCall call = key_arg_call(fcinfo, origin, 2);
+	Outcome outcome;
+	bool claimed = claim_begin(&call, &outcome) == CLAIM_GRANTED;
+	NullableDatum columns[] = {column_value(BoolGetDatum(claimed)), column_pointer(outcome.result),
+							   column_pointer(outcome.body),
+							   column_value(BoolGetDatum(outcome.failed))};
+
+	return result_row(fcinfo, &shape, columns);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_claim);
+
+Datum
+idempotency_claim(PG_FUNCTION_ARGS)
+{
+	return answer_claim(fcinfo, ORIGIN_CLAIM);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_redeem);
+
+Datum
+idempotency_redeem(PG_FUNCTION_ARGS)
+{
+	return answer_claim(fcinfo, ORIGIN_TOKEN);
+}

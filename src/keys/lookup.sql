@@ -1,0 +1,12 @@
+CREATE FUNCTION idempotency.lookup(
+    scope text, key text, request jsonb = NULL,
+    OUT state text, OUT result jsonb, OUT body bytea, OUT run_id uuid,
+    OUT lease_until timestamptz, OUT expires_at timestamptz)
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_lookup';
+COMMENT ON FUNCTION idempotency.lookup IS 'where a key stands, without waiting or writing';
+
+CREATE FUNCTION idempotency.lookup_batch(scope text, keys text[])
+RETURNS TABLE (key text, state text, result jsonb, run_id uuid)
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_lookup_batch';
+COMMENT ON FUNCTION idempotency.lookup_batch IS 'where each key stands, in input order';
+

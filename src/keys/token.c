@@ -1,0 +1,44 @@
+/*
+ * token.c
+ *	  Issuing single-use keys.  claim.c redeems them.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "keys/state.h"
+
+#define TOKEN_BYTES 20
+
+static text *
+random_token(void)
+{
+	char random[TOKEN_BYTES];
+	char hex[2 * TOKEN_BYTES];
+
+	if (!pg_strong_random(random, sizeof(random)))
+		elog(ERROR, "could not generate a random token");
+	return cstring_to_text_with_len(hex, (int) hex_encode(random, sizeof(random), hex));
+}
+
+PG_FUNCTION_INFO_V1(idempotency_issue_token);
+
+Datum
+idempotency_issue_token(PG_FUNCTION_ARGS)
+{
+	static const Interval an_hour = {.time = USECS_PER_HOUR};
+	StoreKey id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
+	const Interval *valid_for = PG_ARGISNULL(1) ? &an_hour : arg_duration(fcinfo, 1, "valid_for");
+	Entry entry;
+
+	id.key = random_token();
+	if (key_lock(&id, WAIT_FOREVER, 0, &entry) != KEY_MISSING)
+		elog(ERROR, "the random number generator repeated a token");
+	entry.row = (KeyRow){.state = ROW_ISSUED,
+						 .origin = ORIGIN_TOKEN,
+						 .written_at = entry.now,
+						 .expires_at = span_after(entry.now, valid_for)};
+	store_write_row(&entry);
+	store_unlock(&entry);
+	PG_RETURN_TEXT_P(id.key);
+}

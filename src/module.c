@@ -1,0 +1,25 @@
+/*
+ * module.c
+ *	  Loading the library.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "common/counters.h"
+#include "common/settings.h"
+#include "keys/held.h"
+#include "store/store.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	settings_init();
+	counters_init();
+	store_init();
+	held_init();
+}

@@ -1,0 +1,48 @@
+/*
+ * queue.h
+ *	  Finding tasks by queue and by lane.  Plain tables only.
+ *
+ * Scans see the latest commits and this transaction's writes, whatever the
+ * isolation level, and take no predicate locks.  A row that one returns is only
+ * a lead, good until the scan's next step: lock its key, and look again.
+ * A lane is named by a StoreKey that holds its queue and its own name.
+ */
+#ifndef IDEMPOTENCY_QUEUE_H
+#define IDEMPOTENCY_QUEUE_H
+
+#include "store/store.h"
+
+#define INDEX_BY_PRIORITY "_work_by_priority"
+#define INDEX_BY_TIME "_work_by_time"
+#define INDEX_BY_LANE "_work_by_lane"
+#define INDEX_LANE_CHECKS "_lane_checks_pkey"
+
+/* The unparked tasks that are due by "now": highest priority first, then oldest. */
+typedef struct DueScan DueScan;
+
+extern DueScan *queue_due_begin(const text *queue, TimestampTz now, int min_priority,
+								int max_priority);
+extern const WorkRow *queue_due_next(DueScan *scan);
+extern void queue_due_end(DueScan *scan);
+
+/* A lane's unfinished tasks: the one that holds the lane, then oldest first. */
+typedef struct IndexWalk IndexWalk;
+
+extern IndexWalk *queue_lane_begin(const StoreKey *lane);
+extern const WorkRow *queue_lane_next(IndexWalk *walk);
+extern void queue_lane_end(IndexWalk *walk);
+
+/* Whether a task is its lane's first, with no other taken by an open transaction. */
+extern bool queue_leads_lane(const WorkRow *task);
+
+/* Counts live leases, those of open transactions too. */
+extern int queue_count_running(const text *queue, TimestampTz now);
+
+/* Notes that ask a later take to look at a lane; see work/lane.c. */
+extern void queue_add_lane_check(const StoreKey *lane);
+extern void queue_clear_lane_checks(const StoreKey *lane);
+
+/* Moves lane->key, NULL at first, on to the queue's next lane that has a note. */
+extern bool queue_next_lane_check(StoreKey *lane);
+
+#endif

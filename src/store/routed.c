@@ -1,0 +1,333 @@
+/*
+ * routed.c
+ *	  The key protocol through SQL, which Citus routes to the key's shard.
+ *
+ * SQL cannot see uncommitted rows, and a lock on one node means nothing on
+ * another.  So the key's row is its lock: FOR UPDATE if it exists, and a
+ * placeholder inserted with ON CONFLICT DO NOTHING if it does not.  Every
+ * statement names one key, and takes times as parameters.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/builtins.h"
+
+#include "store/locks.h"
+#include "store/tables.h"
+
+/* Below this, a page being added to the table could be mistaken for a busy key. */
+#define SHORTEST_TIMEOUT_MS 20
+
+#define WHERE_KEY "WHERE scope OPERATOR(pg_catalog.=) $%d AND key OPERATOR(pg_catalog.=) $%d"
+
+/* Those before STATEMENT_PLACE take the scope and key, and the others a whole row. */
+typedef enum Statement
+{
+	STATEMENT_READ,
+	STATEMENT_READ_DURABLY,
+	STATEMENT_LOCK,
+	STATEMENT_LOCK_OR_SKIP,
+	STATEMENT_DELETE,
+	STATEMENT_PLACE,
+	STATEMENT_INSERT,
+	STATEMENT_UPDATE,
+	STATEMENT_COUNT
+} Statement;
+
+/* The plan cache replans them by name when a table changes or is made anew. */
+static SPIPlanPtr plans[TABLE_COUNT][STATEMENT_COUNT];
+
+static char *
+row_statement_text(Statement statement, const char *name, TupleDesc shape)
+{
+	StringInfoData values;
+	StringInfoData assignments;
+	int scope = 0;
+
+	initStringInfo(&values);
+	initStringInfo(&assignments);
+	for (int i = 1; i <= shape->natts; i++)
+	{
+		const char *column = NameStr(TupleDescAttr(shape, i - 1)->attname);
+
+		appendStringInfo(&values, "%s$%d", i > 1 ? ", " : "", i);
+		if (strcmp(column, "scope") == 0)
+			scope = i;
+		else if (strcmp(column, "key") != 0)
+			appendStringInfo(&assignments, "%s%s = $%d", assignments.len > 0 ? ", " : "",
+							 quote_identifier(column), i);
+	}
+
+	if (statement == STATEMENT_UPDATE)
+		return psprintf("UPDATE idempotency.%s SET %s " WHERE_KEY, name, assignments.data, scope,
+						scope + 1);
+	return psprintf("INSERT INTO idempotency.%s VALUES (%s)%s", name, values.data,
+					statement == STATEMENT_PLACE ? " ON CONFLICT (scope, key) DO NOTHING" : "");
+}
+
+static char *
+statement_text(Statement statement, TableId table, TupleDesc shape)
+{
+	const char *name = tables_name(table);
+	const char *changing = "idempotency._is_changing(tableoid, ctid)";
+	const char *rely = "idempotency._rely_on(tableoid, ctid)";
+
+	switch (statement)
+	{
+		case STATEMENT_READ:
+			return psprintf("SELECT *, %s FROM idempotency.%s " WHERE_KEY,
+							table == TABLE_WORK ? changing : "false", name, 1, 2);
+		case STATEMENT_READ_DURABLY:
+			return psprintf("SELECT *, %s AND %s FROM idempotency.%s " WHERE_KEY, rely,
+							table == TABLE_WORK ? changing : "false", name, 1, 2);
+		case STATEMENT_LOCK:
+		case STATEMENT_LOCK_OR_SKIP:
+			/* A row lock is logged, so this transaction commits as a writer. */
+			return psprintf("SELECT *, false FROM idempotency.%s " WHERE_KEY " FOR UPDATE%s", name,
+							1, 2, statement == STATEMENT_LOCK_OR_SKIP ? " SKIP LOCKED" : "");
+		case STATEMENT_DELETE:
+			return psprintf("DELETE FROM idempotency.%s " WHERE_KEY, name, 1, 2);
+		default:
+			return row_statement_text(statement, name, shape);
+	}
+}
+
+static SPIPlanPtr
+prepare(const char *text, int count, Oid *types)
+{
+	SPIPlanPtr plan = SPI_prepare(text, count, types);
+
+	if (plan == NULL || SPI_keepplan(plan) != 0)
+		elog(ERROR, "could not prepare \"%s\": %s", text, SPI_result_code_string(SPI_result));
+	return plan;
+}
+
+/* Returns whether it met a row.  A row that it selected goes into the entry. */
+static bool
+run(Statement statement, Relation relation, TableId table, Entry *entry)
+{
+	TupleDesc shape = RelationGetDescr(relation);
+	Datum values[MAX_COLUMNS] = {PointerGetDatum(entry->id.scope), PointerGetDatum(entry->id.key)};
+	Oid types[MAX_COLUMNS] = {TEXTOID, TEXTOID};
+	bool isnull[MAX_COLUMNS] = {false};
+	char nulls[MAX_COLUMNS];
+	int count = statement < STATEMENT_PLACE ? 2 : shape->natts;
+	MemoryContext caller = CurrentMemoryContext;
+	bool found;
+
+	if (statement >= STATEMENT_PLACE)
+		row_to_values(table, entry_row(entry, table), values, isnull);
+	for (int i = 0; i < count; i++)
+	{
+		nulls[i] = isnull[i] ? 'n' : ' ';
+		if (statement >= STATEMENT_PLACE)
+			types[i] = TupleDescAttr(shape, i)->atttypid;
+	}
+
+	SPI_connect();
+	if (plans[table][statement] == NULL)
+		plans[table][statement] = prepare(statement_text(statement, table, shape), count, types);
+	if (SPI_execute_plan(plans[table][statement], values, nulls, false, 0) < 0)
+		elog(ERROR, "could not run a statement on idempotency.%s", tables_name(table));
+	found = SPI_processed > 0;
+	if (found && SPI_tuptable != NULL)
+	{
+		HeapTuple tuple = SPI_copytuple(SPI_tuptable->vals[0]);
+
+		MemoryContextSwitchTo(caller);
+		row_from_tuple(table, tuple, SPI_tuptable->tupdesc, entry_row(entry, table));
+		entry->changing =
+			DatumGetBool(SPI_getbinval(tuple, SPI_tuptable->tupdesc, shape->natts + 1, isnull));
+	}
+	SPI_finish();
+	return found;
+}
+
+static bool
+run_on_work(Statement statement, LOCKMODE mode, Entry *entry)
+{
+	Relation work = tables_open(TABLE_WORK, mode);
+	bool found = run(statement, work, TABLE_WORK, entry);
+
+	table_close(work, NoLock);
+	return found;
+}
+
+static void
+routed_read(Relation keys, Entry *entry, bool durably)
+{
+	Statement statement = durably ? STATEMENT_READ_DURABLY : STATEMENT_READ;
+
+	/* The work may finish between the two statements, and then the key is read again. */
+	for (int round = 0; round < 3 && !entry->has_work; round++)
+	{
+		entry->exists = run(statement, keys, TABLE_KEYS, entry);
+		entry->now = GetCurrentTimestamp();
+		if (!entry->exists || entry->row.state != ROW_UNFINISHED)
+			return;
+		entry->has_work =
+			run_on_work(statement, AccessShareLock, entry) && entry->work.stage != STAGE_FAILED;
+	}
+}
+
+/* Sets lock_timeout on the node that holds the key, and returns what it was. */
+static Datum
+swap_lock_timeout(const StoreKey *id, Datum timeout)
+{
+	static SPIPlanPtr plan;
+	Datum values[] = {PointerGetDatum(id->scope), PointerGetDatum(id->key), timeout};
+	Oid types[] = {TEXTOID, TEXTOID, TEXTOID};
+	bool isnull;
+	Datum before;
+
+	SPI_connect();
+	if (plan == NULL)
+		plan = prepare(psprintf("SELECT pg_catalog.current_setting('lock_timeout'), "
+								"pg_catalog.set_config('lock_timeout', $3, true), "
+								"pg_catalog.count(*) FROM idempotency.keys " WHERE_KEY,
+								1, 2),
+					   lengthof(types), types);
+	if (SPI_execute_plan(plan, values, NULL, false, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not set lock_timeout");
+	before = SPI_datumTransfer(
+		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull), false, -1);
+	SPI_finish();
+	return before;
+}
+
+typedef struct Attempt
+{
+	Statement statement;
+	Relation keys;
+	Entry *entry;
+	bool succeeded;
+} Attempt;
+
+static void
+run_attempt(void *argument)
+{
+	Attempt *attempt = argument;
+	const StoreKey *id = &attempt->entry->id;
+	bool remote = LockTimeout > 0 && tables_distributed();
+	Datum before = 0;
+
+	if (remote)
+		before = swap_lock_timeout(id, CStringGetTextDatum(psprintf("%d", LockTimeout)));
+	attempt->succeeded = run(attempt->statement, attempt->keys, TABLE_KEYS, attempt->entry);
+	if (remote)
+		(void) swap_lock_timeout(id, before);
+}
+
+/* Runs a statement that waits while another transaction has the key. */
+static bool
+run_waiting(Statement statement, Relation keys, Entry *entry, TimestampTz wait)
+{
+	Attempt attempt = {statement, keys, entry, false};
+
+	locks_wait(&entry->id, wait, SHORTEST_TIMEOUT_MS, run_attempt, &attempt);
+	return attempt.succeeded;
+}
+
+static bool
+routed_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
+{
+	Statement lock = (flags & LOCK_OR_SKIP) ? STATEMENT_LOCK_OR_SKIP : STATEMENT_LOCK;
+
+	if (tables_distributed() && IsolationUsesXactSnapshot())
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s is distributed, and needs READ COMMITTED", store_key_name(&entry->id)),
+				errdetail("The nodes of a cluster share no snapshot."),
+				errhint("Run this transaction at READ COMMITTED."));
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		entry->exists = true;
+		if (flags & LOCK_UNLESS_FINISHED)
+		{
+			entry->exists = run(STATEMENT_READ_DURABLY, keys, TABLE_KEYS, entry);
+			entry->now = GetCurrentTimestamp();
+			if (entry->exists && row_is_finished(&entry->row, entry->now))
+				return true;
+		}
+
+		entry->exists = entry->exists && run_waiting(lock, keys, entry, wait);
+		if (entry->exists || (flags & LOCK_EXISTING))
+			break;
+		if (flags & LOCK_OR_SKIP)
+			return false;
+
+		entry->now = GetCurrentTimestamp();
+		entry->row = row_placeholder(entry);
+		entry->has_placeholder = run_waiting(STATEMENT_PLACE, keys, entry, wait);
+		if (entry->has_placeholder)
+			break;
+	}
+
+	entry->locked = true;
+	if (entry->exists && row_has_work(&entry->row))
+		entry->has_work = run_on_work(STATEMENT_LOCK, RowExclusiveLock, entry);
+	entry->now = GetCurrentTimestamp();
+	return true;
+}
+
+static void
+routed_write(Relation relation, TableId table, Entry *entry, bool known)
+{
+	if (table == TABLE_KEYS)
+	{
+		known |= entry->has_placeholder;
+		entry->has_placeholder = false;
+	}
+
+	if (!(known || table == TABLE_WORK) || !run(STATEMENT_UPDATE, relation, table, entry))
+		(void) run(STATEMENT_INSERT, relation, table, entry);
+}
+
+static void
+routed_remove(Relation relation, TableId table, Entry *entry, bool known)
+{
+	if (table == TABLE_KEYS)
+		entry->has_placeholder = false;
+	(void) run(STATEMENT_DELETE, relation, table, entry);
+}
+
+static void
+routed_unlock(Entry *entry)
+{
+	if (entry->has_placeholder)
+	{
+		Relation keys = tables_open(TABLE_KEYS, RowExclusiveLock);
+
+		routed_remove(keys, TABLE_KEYS, entry, true);
+		table_close(keys, NoLock);
+	}
+}
+
+static StoreHold
+routed_hold(Entry *entry)
+{
+	return (StoreHold){.has_row = entry->exists || entry->has_placeholder,
+					   .has_placeholder = entry->has_placeholder};
+}
+
+static void
+routed_resume(Relation keys, Entry *entry, StoreHold hold)
+{
+	entry->exists = hold.has_row;
+}
+
+const StoreForm routed_form = {
+	.read = routed_read,
+	.lock = routed_lock,
+	.unlock = routed_unlock,
+	.hold = routed_hold,
+	.resume = routed_resume,
+	.write = routed_write,
+	.remove = routed_remove,
+};

@@ -1,0 +1,218 @@
+/*
+ * store.c
+ *	  What the two forms of the store share, and the choice between them.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+
+#include "common/settings.h"
+#include "store/heap.h"
+#include "store/queue.h"
+
+void
+store_init(void)
+{
+	tables_init();
+	durable_init();
+}
+
+const StoreForm *
+store_form(void)
+{
+	return tables_distributed() || setting_force_spi ? &routed_form : &direct_form;
+}
+
+void
+store_require_readable(void)
+{
+	table_close(tables_open(TABLE_KEYS, AccessShareLock), AccessShareLock);
+}
+
+bool
+store_is_distributed(void)
+{
+	store_require_readable();
+	return tables_distributed();
+}
+
+void
+store_require_local(const char *what, const char *hint)
+{
+	if (store_is_distributed())
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s is not supported when the keys are distributed", what),
+				errhint("%s", hint));
+}
+
+static void
+refuse_read_only(const StoreKey *id)
+{
+	if (XactReadOnly)
+		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot write %s in a read-only transaction",
+					   id != NULL ? store_key_name(id) : "idempotency keys"),
+				RecoveryInProgress() ? errhint("Send the request to the primary server.")
+									 : errhint("Use a read-write transaction."));
+	PreventCommandIfParallelMode("an idempotency function");
+}
+
+void
+store_require_writable(const StoreKey *id)
+{
+	refuse_read_only(id);
+	table_close(tables_open(TABLE_KEYS, RowExclusiveLock), RowExclusiveLock);
+}
+
+static void
+entry_init(Entry *entry, const StoreKey *id)
+{
+	entry->id = *id;
+	entry->exists = entry->has_work = entry->changing = false;
+	entry->locked = entry->has_placeholder = false;
+	ItemPointerSetInvalid(&entry->row_tid);
+	ItemPointerSetInvalid(&entry->work_tid);
+}
+
+/* Releases the table, so that a caller who polls does not hold up VACUUM FULL. */
+static void
+read_entry(const StoreKey *id, Entry *entry, bool durably)
+{
+	Relation keys = tables_open(TABLE_KEYS, AccessShareLock);
+
+	entry_init(entry, id);
+	store_form()->read(keys, entry, durably);
+	table_close(keys, AccessShareLock);
+}
+
+void
+store_read(const StoreKey *id, Entry *entry)
+{
+	read_entry(id, entry, false);
+}
+
+void
+store_read_durably(const StoreKey *id, Entry *entry)
+{
+	read_entry(id, entry, true);
+}
+
+bool
+store_lock(const StoreKey *id, TimestampTz wait, int flags, Entry *entry)
+{
+	Relation keys;
+	bool locked;
+
+	if (XactReadOnly)
+	{
+		store_read_durably(id, entry);
+		return true;
+	}
+
+	keys = tables_open(TABLE_KEYS, RowExclusiveLock);
+	entry_init(entry, id);
+	locked = store_form()->lock(keys, entry, wait, flags);
+	table_close(keys, NoLock);
+	return locked;
+}
+
+void
+store_unlock(Entry *entry)
+{
+	if (entry->locked)
+		store_form()->unlock(entry);
+	entry->locked = false;
+}
+
+static void
+change(Entry *entry, TableId table, bool keep)
+{
+	bool *present = table == TABLE_KEYS ? &entry->exists : &entry->has_work;
+	Relation relation;
+
+	refuse_read_only(&entry->id);
+	relation = tables_open(table, RowExclusiveLock);
+	if (keep)
+		store_form()->write(relation, table, entry, *present);
+	else
+		store_form()->remove(relation, table, entry, *present);
+	*present = keep;
+	table_close(relation, NoLock);
+}
+
+void
+store_write_row(Entry *entry)
+{
+	entry->row.id = entry->id;
+	change(entry, TABLE_KEYS, true);
+}
+
+void
+store_write_work(Entry *entry)
+{
+	entry->work.id = entry->id;
+	change(entry, TABLE_WORK, true);
+}
+
+void
+store_delete_work(Entry *entry)
+{
+	change(entry, TABLE_WORK, false);
+}
+
+void
+store_delete(Entry *entry)
+{
+	refuse_read_only(&entry->id);
+	if (entry->has_work && entry->work.lane != NULL && entry->work.stage != STAGE_FAILED &&
+		!tables_distributed())
+		queue_add_lane_check(&(StoreKey){entry->work.queue, entry->work.lane});
+	if (entry->has_work || !entry->exists)
+		store_delete_work(entry);
+	change(entry, TABLE_KEYS, false);
+}
+
+StoreHold
+store_hold(Entry *entry)
+{
+	refuse_read_only(&entry->id);
+	return store_form()->hold(entry);
+}
+
+static void
+change_held(StoreHold hold, const StoreKey *id, const KeyRow *row)
+{
+	const StoreForm *form;
+	Relation keys;
+	Entry entry;
+
+	refuse_read_only(id);
+	keys = tables_open(TABLE_KEYS, RowExclusiveLock);
+	form = store_form();
+	entry_init(&entry, id);
+	form->resume(keys, &entry, hold);
+	if (row != NULL)
+	{
+		entry.row = *row;
+		form->write(keys, TABLE_KEYS, &entry, entry.exists);
+	}
+	else
+		form->remove(keys, TABLE_KEYS, &entry, entry.exists);
+	store_unlock(&entry);
+	table_close(keys, NoLock);
+}
+
+void
+store_write_held(StoreHold hold, const KeyRow *row)
+{
+	change_held(hold, &row->id, row);
+}
+
+void
+store_vacate_held(StoreHold hold, const StoreKey *id)
+{
+	if (hold.has_placeholder)
+		change_held(hold, id, NULL);
+}
