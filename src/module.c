@@ -10,6 +10,8 @@
 #include "common/settings.h"
 #include "keys/held.h"
 #include "store/store.h"
+#include "work/lane.h"
+#include "work/work.h"
 
 PG_MODULE_MAGIC;
 
@@ -22,4 +24,6 @@ _PG_init(void)
 	counters_init();
 	store_init();
 	held_init();
+	fence_init();
+	lane_init();
 }

@@ -1,0 +1,83 @@
+/*
+ * fence.c
+ *	  Deciding whether a fence still holds its key.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+
+#include "common/errors.h"
+#include "work/work.h"
+
+static int64 transaction_mark;
+
+static void
+at_transaction_event(XactEvent event, void *unused)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		transaction_mark = 0;
+}
+
+void
+fence_init(void)
+{
+	RegisterXactCallback(at_transaction_event, NULL);
+}
+
+/* A transaction id would not do: it means nothing on another node, or after a restore. */
+int64
+fence_transaction_mark(void)
+{
+	while (transaction_mark == 0)
+		if (!pg_strong_random(&transaction_mark, sizeof(transaction_mark)))
+			elog(ERROR, "could not generate a random number");
+	return transaction_mark;
+}
+
+/* Returns why not, or NULL if the fence is the key's last. */
+static const char *
+judge(const Entry *entry, int64 fence, FenceStatus *status)
+{
+	KeyState state = key_state(entry);
+
+	if (state == KEY_MISSING)
+		return "There is no such key, or it has expired.";
+	if (key_is_finished(state))
+	{
+		*status = FENCE_FINISHED;
+		if (fence > 0 && fence == entry->row.fence)
+			return NULL;
+		return entry->row.origin == ORIGIN_TASK && entry->row.fence == 0
+				   ? "The task was cancelled, or met a stop condition."
+				   : "It was finished by another holder.";
+	}
+	if (!entry->has_work || entry->work.fence == 0)
+		return "It is not leased.";
+	if (fence != entry->work.fence)
+		return "It was last leased with another fence.";
+
+	/* The last fence of an unknown key stays good, for whoever settles it. */
+	*status = entry->work.lease_until != NEVER || state == KEY_UNKNOWN ? FENCE_HOLDS : FENCE_RELEASED;
+	return NULL;
+}
+
+FenceStatus
+fence_lock(const StoreKey *id, int64 fence, FenceStatus tolerated, Entry *entry)
+{
+	FenceStatus status = FENCE_HOLDS;
+	const char *refusal;
+
+	if (tolerated != FENCE_FINISHED && XactReadOnly)
+		store_require_writable(id);
+	(void) store_lock(id, WAIT_FOREVER, LOCK_EXISTING, entry);
+	refusal = judge(entry, fence, &status);
+	if (refusal == NULL && status != FENCE_HOLDS && status != tolerated)
+		refusal = status == FENCE_FINISHED ? "It is finished." : "That lease was released.";
+	if (refusal != NULL)
+		ereport(ERROR, errcode(ERRCODE_KEY_NOT_HELD),
+				errmsg("%s is not held with this fence", store_key_name(id)),
+				errdetail_internal("%s", refusal),
+				errhint("Stop this attempt and roll back. idempotency.lookup shows where the key "
+						"stands."));
+	return status;
+}

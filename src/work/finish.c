@@ -1,0 +1,137 @@
+/*
+ * finish.c
+ *	  complete, fail and release: of a claim, or with a fence.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "utils/builtins.h"
+
+#include "common/errors.h"
+#include "common/json_object.h"
+#include "common/settings.h"
+#include "keys/held.h"
+#include "work/lane.h"
+#include "work/work.h"
+
+static void
+check_required(const Entry *entry, Jsonb *result)
+{
+	int count;
+	const Datum *names = arg_text_elements(
+		DatumGetArrayTypeP(PointerGetDatum(entry->work.required)), "require", &count);
+
+	for (int i = 0; i < count; i++)
+	{
+		const JsonbValue *member = json_member(result, DatumGetTextPP(names[i]));
+
+		if (member == NULL || member->type == jbvNull)
+			ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+					errmsg("result for %s lacks the required member \"%s\"",
+						   store_key_name(&entry->id), TextDatumGetCString(names[i])),
+					errhint("Check that the work really happened, then complete it with that "
+							"member, or call fail or release."));
+	}
+}
+
+void
+finish_fenced(Entry *entry, const Outcome *outcome)
+{
+	if (setting_require_committed_lease && entry->work.granted_by != 0 &&
+		entry->work.granted_by == fence_transaction_mark())
+		ereport(ERROR, errcode(ERRCODE_WRONG_BOUNDARY),
+				errmsg("the lease on %s was never committed", store_key_name(&entry->id)),
+				errdetail("A crash would have erased the lease, but not the outside work."),
+				errhint("Commit after lease and before the work. For work inside this database, "
+						"use claim."));
+	if (!outcome->failed && entry->work.required != NULL)
+		check_required(entry, stored_jsonb(outcome->result));
+	work_finish(entry, outcome);
+	lane_unlock_task(entry);
+	held_note_finished();
+}
+
+static Size
+arg_size(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? 0 : toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ;
+}
+
+static Datum
+finish(FunctionCallInfo fcinfo, bool failed)
+{
+	StoreKey id = key_arg_id(fcinfo);
+	Outcome outcome = {.failed = failed};
+	Entry entry;
+
+	key_check_size(&id, "result", arg_size(fcinfo, 2) + arg_size(fcinfo, 4));
+	outcome.result = (Stored *) arg_jsonb(fcinfo, 2);
+	outcome.body = PG_ARGISNULL(4) ? NULL : PG_GETARG_BYTEA_PP(4);
+
+	if (PG_ARGISNULL(3))
+		claim_finish(&id, &outcome);
+	else if (fence_lock(&id, PG_GETARG_INT64(3), FENCE_FINISHED, &entry) == FENCE_HOLDS)
+		finish_fenced(&entry, &outcome);
+	else
+	{
+		store_unlock(&entry);
+		outcome = key_outcome(&entry);
+	}
+	return result_pointer(fcinfo, outcome.result);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_complete);
+
+Datum
+idempotency_complete(PG_FUNCTION_ARGS)
+{
+	return finish(fcinfo, false);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_fail);
+
+Datum
+idempotency_fail(PG_FUNCTION_ARGS)
+{
+	return finish(fcinfo, true);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_release);
+
+Datum
+idempotency_release(PG_FUNCTION_ARGS)
+{
+	StoreKey id = key_arg_id(fcinfo);
+	Release release = {.retry_in = arg_interval(fcinfo, 3),
+					   .error = key_arg_stored(fcinfo, 4, &id, "error"),
+					   .doubtful = !PG_ARGISNULL(5) && PG_GETARG_BOOL(5)};
+	Entry entry;
+	bool repeated;
+
+	if (release.retry_in != NULL)
+		span_require_not_negative(release.retry_in, "retry_in");
+	if (PG_ARGISNULL(2))
+	{
+		if (release.doubtful && held_find(&id) != NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a claim on %s cannot have an unknown outcome", store_key_name(&id)),
+					errhint("Use idempotency.lease for work outside this database."));
+		claim_release(&id);
+		PG_RETURN_VOID();
+	}
+
+	repeated = fence_lock(&id, PG_GETARG_INT64(2), FENCE_RELEASED, &entry) == FENCE_RELEASED;
+	if (PG_ARGISNULL(5))
+		release.doubtful = entry.work.doubtful;
+
+	/* A released key that is unknown moves only when told that the work did not happen. */
+	if (repeated || (entry.work.lease_until == NEVER && release.doubtful))
+	{
+		store_unlock(&entry);
+		PG_RETURN_VOID();
+	}
+	release.refund = entry.work.preempted;
+	work_release(&entry, &release);
+	lane_unlock_task(&entry);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,205 @@
+/*
+ * submit.c
+ *	  Queueing a task.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+
+#include "common/counters.h"
+#include "common/json_object.h"
+#include "keys/digest.h"
+#include "work/lane.h"
+#include "work/work.h"
+
+/* Any deadline this long means none, and it still fits an interval. */
+#define LONGEST_DEADLINE_SECONDS 1e12
+
+typedef struct Limits
+{
+	int32 max_attempts;
+	const Interval *deadline;
+	Jsonb *goal; /* stop_when without its limits */
+} Limits;
+
+static void
+refuse_stop_when(const StoreKey *id, const char *problem)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid stop_when for %s", store_key_name(id)),
+			errdetail_internal("%s", problem),
+			errhint("Pass an object such as {\"found\": true, \"max_attempts\": 3, "
+					"\"deadline_seconds\": 120}."));
+}
+
+/* Removes a member from the goal.  One that is no number comes back as zero. */
+static bool
+extract_limit(Limits *limits, const char *name, double *number)
+{
+	text *member_name = cstring_to_text(name);
+	const JsonbValue *member = json_member(limits->goal, member_name);
+
+	if (member == NULL)
+		return false;
+	*number = member->type != jbvNumeric
+				  ? 0
+				  : DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow,
+													   NumericGetDatum(member->val.numeric)));
+	limits->goal = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(limits->goal),
+													  PointerGetDatum(member_name)));
+	return true;
+}
+
+static void
+read_stop_when(Limits *limits, const StoreKey *id)
+{
+	double number;
+
+	if (!JB_ROOT_IS_OBJECT(limits->goal))
+		refuse_stop_when(id, "It is not a JSON object.");
+	if (extract_limit(limits, "max_attempts", &number))
+	{
+		if (number < 1 || number > PG_INT32_MAX || number != floor(number))
+			refuse_stop_when(id, "Its max_attempts is not a whole JSON number of 1 or more.");
+		limits->max_attempts = (int32) number;
+	}
+	if (extract_limit(limits, "deadline_seconds", &number))
+	{
+		Interval *deadline = palloc0(sizeof(Interval));
+
+		if (number <= 0)
+			refuse_stop_when(id, "Its deadline_seconds is not a positive JSON number.");
+		deadline->time = (int64) ceil(Min(number, LONGEST_DEADLINE_SECONDS) * USECS_PER_SEC);
+		limits->deadline = deadline;
+	}
+
+	/* Every object contains {}, which would end the task at its first report. */
+	if (JB_ROOT_COUNT(limits->goal) == 0)
+		limits->goal = NULL;
+}
+
+static Limits
+arg_limits(FunctionCallInfo fcinfo, const StoreKey *id)
+{
+	Limits limits = {
+		.max_attempts = arg_int_between(fcinfo, 5, "max_attempts", 10, 1, PG_INT32_MAX),
+		.deadline = PG_ARGISNULL(6) ? NULL : arg_duration(fcinfo, 6, "deadline"),
+		.goal = key_arg_stored(fcinfo, 7, id, "stop_when"),
+	};
+
+	if (limits.goal != NULL)
+		read_stop_when(&limits, id);
+	return limits;
+}
+
+/* NEVER stands for now. */
+static TimestampTz
+arg_run_at(FunctionCallInfo fcinfo, int n)
+{
+	if (PG_ARGISNULL(n))
+		return NEVER;
+	if (TIMESTAMP_NOT_FINITE(PG_GETARG_TIMESTAMPTZ(n)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("run_at must be finite"),
+				errhint("Pass a time, or NULL for now."));
+	return PG_GETARG_TIMESTAMPTZ(n);
+}
+
+/* The clock, made to rise with every call, so that one session's tasks keep their order. */
+static TimestampTz
+next_submission(TimestampTz now)
+{
+	static TimestampTz last;
+
+	last = Max(last + 1, now);
+	return last;
+}
+
+static Datum
+submit_answer(FunctionCallInfo fcinfo, const Entry *entry, bool submitted)
+{
+	static TupleDesc shape;
+	KeyState state = key_state(entry);
+	NullableDatum columns[] = {
+		column_value(BoolGetDatum(submitted)),
+		column_pointer(entry->row.run_id),
+		column_pointer(key_state_name(state)),
+		column_pointer(key_is_finished(state) ? key_outcome(entry).result : NULL),
+	};
+
+	return result_row(fcinfo, &shape, columns);
+}
+
+/* Locks the key only if it is missing, so that a repeat never waits for the task's worker. */
+static KeyState
+find_or_lock(const StoreKey *id, Entry *entry)
+{
+	KeyState state = KEY_MISSING;
+
+	/* Under SERIALIZABLE that read would conflict with the submission of other keys. */
+	key_refuse_own_claim(id);
+	if (!IsolationIsSerializable())
+	{
+		store_read_durably(id, entry);
+		state = key_state(entry);
+	}
+	return state != KEY_MISSING ? state : key_lock(id, WAIT_FOREVER, LOCK_UNLESS_FINISHED, entry);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_submit);
+
+Datum
+idempotency_submit(PG_FUNCTION_ARGS)
+{
+	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_TASK};
+	Jsonb *request = key_arg_stored(fcinfo, 2, &call.id, "request");
+	int32 priority = arg_int_between(fcinfo, 3, "priority", 50, 0, 100);
+	TimestampTz run_at = arg_run_at(fcinfo, 4);
+	Limits limits = arg_limits(fcinfo, &call.id);
+	text *queue =
+		PG_ARGISNULL(8) ? call.id.scope : key_arg_name(fcinfo, 8, "queue", MAX_SCOPE_BYTES);
+	text *lane = PG_ARGISNULL(9) ? NULL : key_arg_name(fcinfo, 9, "lane", MAX_KEY_BYTES);
+	bool at_most_once = lease_arg_at_most_once(fcinfo, 10);
+	const Stored *required = lease_arg_required(fcinfo, 11, &call.id);
+	Entry entry;
+	WorkRow *work = &entry.work;
+	KeyState state;
+
+	call.ttl = key_arg_ttl(fcinfo, 12);
+	call.digest = digest_request(request);
+	state = find_or_lock(&call.id, &entry);
+	if (state != KEY_MISSING)
+	{
+		store_unlock(&entry);
+		key_check_request(&entry, call.digest);
+		if (state == KEY_ISSUED)
+			key_raise_unfinished(&entry, state);
+		counters_add(COUNTER_REPLAYS, 1);
+		return submit_answer(fcinfo, &entry, false);
+	}
+
+	store_require_local("submit", TASKS_ARE_LOCAL_HINT);
+	work_start(&entry, &call, at_most_once);
+	work->queue = queue;
+	work->lane = lane;
+	work->priority = priority;
+	work->request = (Stored *) request;
+	work->required = required;
+	work->stop_when = (Stored *) limits.goal;
+	work->max_attempts = limits.max_attempts;
+	work->submitted_at = next_submission(entry.now);
+	work->run_at = work->first_due = run_at != NEVER ? run_at : entry.now;
+	work->deadline = limits.deadline;
+	if (work->deadline != NULL)
+		work->deadline_at = span_after(work->first_due, work->deadline);
+
+	if (lane_may_park(work))
+		work_save_parked(&entry);
+	else
+		work_save(&entry);
+	store_unlock(&entry);
+	counters_add(COUNTER_CLAIMS, 1);
+	return submit_answer(fcinfo, &entry, true);
+}

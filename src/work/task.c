@@ -1,0 +1,119 @@
+/*
+ * task.c
+ *	  report, cancel and retry.
+ */
+#include "postgres.h"
+
+#include "utils/fmgrprotos.h"
+
+#include "work/lane.h"
+#include "work/work.h"
+
+static bool
+is_task(const Entry *entry)
+{
+	return entry->has_work && entry->work.queue != NULL;
+}
+
+static bool
+reaches_goal(const WorkRow *work, Jsonb *result)
+{
+	return work->stop_when != NULL &&
+		   DatumGetBool(DirectFunctionCall2(jsonb_contains, JsonbPGetDatum(result),
+											PointerGetDatum(work->stop_when)));
+}
+
+PG_FUNCTION_INFO_V1(idempotency_report);
+
+Datum
+idempotency_report(PG_FUNCTION_ARGS)
+{
+	StoreKey id = key_arg_id(fcinfo);
+	int64 fence = DatumGetInt64(arg_required(fcinfo, 2, "fence"));
+	Release release = {.retry_in = arg_interval(fcinfo, 4)};
+	Entry entry;
+
+	(void) arg_required(fcinfo, 3, "result");
+	release.error = key_arg_stored(fcinfo, 3, &id, "result");
+	if (release.retry_in != NULL)
+		span_require_not_negative(release.retry_in, "retry_in");
+
+	if (fence_lock(&id, fence, FENCE_FINISHED, &entry) == FENCE_FINISHED)
+		store_unlock(&entry);
+	else if (!is_task(&entry))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s is not a task", store_key_name(&id)),
+				errhint("End a lease with complete, fail or release."));
+	else if (reaches_goal(&entry.work, release.error))
+		finish_fenced(&entry, &(Outcome){.result = (Stored *) release.error});
+	else
+	{
+		work_release(&entry, &release);
+		lane_unlock_task(&entry);
+	}
+	PG_RETURN_TEXT_P(key_state_name(key_state(&entry)));
+}
+
+static KeyState
+lock_task(FunctionCallInfo fcinfo, Entry *entry)
+{
+	StoreKey id = key_arg_id(fcinfo);
+
+	store_require_writable(&id);
+	(void) store_lock(&id, WAIT_FOREVER, LOCK_EXISTING, entry);
+	return is_task(entry) ? key_state(entry) : KEY_MISSING;
+}
+
+PG_FUNCTION_INFO_V1(idempotency_cancel);
+
+Datum
+idempotency_cancel(PG_FUNCTION_ARGS)
+{
+	Entry entry;
+	KeyState state = lock_task(fcinfo, &entry);
+
+	/* An unknown task may have run, so it must not be reported as stopped. */
+	if (state != KEY_QUEUED && state != KEY_RUNNING)
+	{
+		store_unlock(&entry);
+		PG_RETURN_BOOL(false);
+	}
+	work_stop(&entry, "cancelled");
+	lane_unlock_task(&entry);
+	PG_RETURN_BOOL(true);
+}
+
+PG_FUNCTION_INFO_V1(idempotency_retry);
+
+Datum
+idempotency_retry(PG_FUNCTION_ARGS)
+{
+	Entry entry;
+	WorkRow *work = &entry.work;
+
+	if (lock_task(fcinfo, &entry) != KEY_FAILED)
+	{
+		store_unlock(&entry);
+		PG_RETURN_BOOL(false);
+	}
+	store_require_local("retry", TASKS_ARE_LOCAL_HINT);
+
+	entry.row = (KeyRow){.state = ROW_UNFINISHED,
+						 .origin = ORIGIN_TASK,
+						 .digest = entry.row.digest,
+						 .run_id = work->run_id,
+						 .written_at = work->submitted_at,
+						 .expires_at = NEVER};
+	store_write_row(&entry);
+
+	work->fence = 0;
+	work->attempt = 0;
+	work->lease_until = NEVER;
+	work->run_at = entry.now;
+	work->first_due = Min(work->first_due, entry.now);
+	if (work->deadline != NULL)
+		work->deadline_at = span_after(entry.now, work->deadline);
+	work_save(&entry);
+	lane_unlock_task(&entry);
+	PG_RETURN_BOOL(true);
+}
