@@ -74,7 +74,8 @@ key_stop_result(const WorkRow *work, const char *reason)
 	if (reason == NULL)
 		reason = work->stops_at >= work->deadline_at ? "deadline" : "max_attempts";
 	return json_object_merge(json_object_of(cstring_to_text("stopped"), json_string(reason)),
-							 json_object_of(cstring_to_text("last"), stored_jsonb(work->last_error)));
+							 json_object_of(cstring_to_text("last"),
+											stored_jsonb(work->last_error)));
 }
 
 Outcome

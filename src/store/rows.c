@@ -20,12 +20,18 @@ typedef struct Column
 } Column;
 
 static const Column key_columns[] = {
-	{TIMESTAMPTZOID, offsetof(KeyRow, expires_at)}, {TIMESTAMPTZOID, offsetof(KeyRow, written_at)},
-	{CHAROID, offsetof(KeyRow, state)},	   {CHAROID, offsetof(KeyRow, origin)},
-	{UUIDOID, offsetof(KeyRow, digest)},  {TEXTOID, offsetof(KeyRow, id.scope)},
-	{TEXTOID, offsetof(KeyRow, id.key)},	   {JSONBOID, offsetof(KeyRow, result)},
-	{BYTEAOID, offsetof(KeyRow, body)},	   {UUIDOID, offsetof(KeyRow, run_id)},
-	{INT8OID, offsetof(KeyRow, fence)},	   {JSONBOID, offsetof(KeyRow, detail)},
+	{TIMESTAMPTZOID, offsetof(KeyRow, expires_at)},
+	{TIMESTAMPTZOID, offsetof(KeyRow, written_at)},
+	{CHAROID, offsetof(KeyRow, state)},
+	{CHAROID, offsetof(KeyRow, origin)},
+	{UUIDOID, offsetof(KeyRow, digest)},
+	{TEXTOID, offsetof(KeyRow, id.scope)},
+	{TEXTOID, offsetof(KeyRow, id.key)},
+	{JSONBOID, offsetof(KeyRow, result)},
+	{BYTEAOID, offsetof(KeyRow, body)},
+	{UUIDOID, offsetof(KeyRow, run_id)},
+	{INT8OID, offsetof(KeyRow, fence)},
+	{JSONBOID, offsetof(KeyRow, detail)},
 };
 
 static const Column work_columns[] = {

@@ -96,8 +96,9 @@ sweep_in_key_order(StoreSweep *sweep, bool *finished)
 	{
 		bool isnull;
 
-		keys = add_key(keys, SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull),
-					   SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2, &isnull));
+		keys =
+			add_key(keys, SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull),
+					SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2, &isnull));
 	}
 	SPI_finish();
 
@@ -113,8 +114,9 @@ sweep_in_key_order(StoreSweep *sweep, bool *finished)
 void
 store_sweep_begin(StoreSweep *sweep)
 {
-	*sweep = (StoreSweep){
-		.table = TABLE_KEYS, .last_scope = makeStringInfo(), .last_key = makeStringInfo()};
+	*sweep = (StoreSweep){.table = TABLE_KEYS,
+						  .last_scope = makeStringInfo(),
+						  .last_key = makeStringInfo()};
 }
 
 List *

@@ -87,9 +87,10 @@ store_relation_is_distributed(Oid relid)
 		return false;
 	catalog = table_open(catalog_id, AccessShareLock);
 	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(
-		catalog, get_relname_relid("pg_dist_partition_logical_relid_index", PG_CATALOG_NAMESPACE),
-		true, NULL, 1, &key);
+	scan = systable_beginscan(catalog,
+							  get_relname_relid("pg_dist_partition_logical_relid_index",
+												PG_CATALOG_NAMESPACE),
+							  true, NULL, 1, &key);
 	found = HeapTupleIsValid(systable_getnext(scan));
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);

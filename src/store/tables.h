@@ -62,8 +62,10 @@ entry_row(Entry *entry, TableId table)
 static inline KeyRow
 row_placeholder(const Entry *entry)
 {
-	return (KeyRow){
-		.id = entry->id, .state = ROW_PLACEHOLDER, .written_at = entry->now, .expires_at = NEVER};
+	return (KeyRow){.id = entry->id,
+					.state = ROW_PLACEHOLDER,
+					.written_at = entry->now,
+					.expires_at = NEVER};
 }
 
 static inline bool

@@ -73,6 +73,7 @@ idempotency_await(PG_FUNCTION_ARGS)
 
 	outcome = key_outcome(&entry);
 	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_pointer(outcome.result), column_pointer(outcome.body),
+					  (NullableDatum[]){column_pointer(outcome.result),
+										column_pointer(outcome.body),
 										column_value(BoolGetDatum(outcome.failed))});
 }

@@ -57,7 +57,8 @@ judge(const Entry *entry, int64 fence, FenceStatus *status)
 		return "It was last leased with another fence.";
 
 	/* The last fence of an unknown key stays good, for whoever settles it. */
-	*status = entry->work.lease_until != NEVER || state == KEY_UNKNOWN ? FENCE_HOLDS : FENCE_RELEASED;
+	*status =
+		entry->work.lease_until != NEVER || state == KEY_UNKNOWN ? FENCE_HOLDS : FENCE_RELEASED;
 	return NULL;
 }
 

@@ -18,8 +18,9 @@ static void
 check_required(const Entry *entry, Jsonb *result)
 {
 	int count;
-	const Datum *names = arg_text_elements(
-		DatumGetArrayTypeP(PointerGetDatum(entry->work.required)), "require", &count);
+	const Datum *names =
+		arg_text_elements(DatumGetArrayTypeP(PointerGetDatum(entry->work.required)), "require",
+						  &count);
 
 	for (int i = 0; i < count; i++)
 	{

@@ -169,8 +169,10 @@ static void
 finish_at(Entry *entry, const Outcome *outcome, TimestampTz time, int64 fence)
 {
 	WorkRow *work = &entry->work;
-	KeyCall call = {
-		.id = entry->id, .origin = entry->row.origin, .digest = entry->row.digest, .ttl = *work->ttl};
+	KeyCall call = {.id = entry->id,
+					.origin = entry->row.origin,
+					.digest = entry->row.digest,
+					.ttl = *work->ttl};
 
 	entry->row = key_finished_row(&call, outcome, time);
 	entry->row.run_id = work->run_id;

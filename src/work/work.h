@@ -9,7 +9,8 @@
 
 #include "keys/state.h"
 
-#define TASKS_ARE_LOCAL_HINT "Keep tasks in a database whose keys are not distributed, or use lease."
+#define TASKS_ARE_LOCAL_HINT \
+	"Keep tasks in a database whose keys are not distributed, or use lease."
 
 typedef struct Release
 {
