@@ -41,7 +41,7 @@ $(DATA_built): $(DECLARATIONS)
 	cat $^ > $@
 
 # For developers: see docs/testing.md.
-.PHONY: test test-all sanitize coverage demo lint format
+.PHONY: test test-all sanitize coverage demo bench lint format
 
 test:
 	@test/scripts/install-packages server test
@@ -62,6 +62,10 @@ coverage:
 demo:
 	@test/scripts/install-packages server
 	@test/scripts/with-server test/demo/run
+
+bench:
+	@test/scripts/install-packages server test
+	@SERVER_SETTINGS="$$(cat test/bench/server.conf)" test/scripts/with-server test/bench/run $(SECTIONS)
 
 lint:
 	@test/scripts/install-packages server lint

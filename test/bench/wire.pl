@@ -1,0 +1,89 @@
+# One UPDATE under a key, from pgbench clients.
+use strict;
+use warnings;
+
+use Bench qw(sql pgbench rounds record);
+
+sql(<<'SQL');
+CREATE TABLE bench.accounts (id integer PRIMARY KEY, balance bigint NOT NULL) WITH (fillfactor = 80);
+INSERT INTO bench.accounts SELECT generate_series(1, 100000), 0;
+SQL
+
+my $update = 'UPDATE bench.accounts SET balance = balance + %s WHERE id = %s RETURNING balance';
+
+# pgbench has no strings, so every contender makes the same random UUID from a number.
+my $key     = 'md5(:n::text)::uuid::text';
+my $request = q{jsonb_build_object('account', :id::integer, 'cents', 5)};
+my $result  = q{jsonb_build_object('balance', :balance::bigint)};
+my $bare    = sprintf $update, 5, ':id';
+my %script  = (
+	'ours' => sprintf(
+		"SELECT * FROM idempotency.execute('top-ups', $key, '$update', jsonb_build_array(5, :id::integer));",
+		'$1', '$2'),
+	'bare UPDATE'  => "$bare;",
+	'insert first' => <<"SQL",
+BEGIN;
+SELECT baseline.insert_first_claim('top-ups', $key, $request);
+$bare \\gset
+SELECT baseline.insert_first_complete('top-ups', $key, $result);
+COMMIT;
+SQL
+	'lock first' => <<"SQL",
+BEGIN;
+SELECT baseline.lock_first_claim('top-ups', $key, $request);
+$bare \\gset
+SELECT baseline.lock_first_complete('top-ups', $key, $request, $result);
+COMMIT;
+SQL
+);
+my @patterns = ('insert first', 'lock first');
+
+sub race
+{
+	my ($clients, $synchronous) = @_;
+	my %runs;
+	for my $name (keys %script)
+	{
+		$runs{$name} = sub {
+			sql('CALL bench.empty(); VACUUM ANALYZE bench.accounts');
+			return pgbench(
+				"\\set n random(1, 4000000000000000000)\n\\set id random(1, 100000)\n$script{$name}",
+				$clients, $synchronous);
+		};
+	}
+	return rounds(%runs);
+}
+
+my $samples = race(1, 'off');
+record(
+	'`execute`, 1 client, asynchronous commit', $samples,
+	others   => \@patterns,
+	at_least => 1.8,
+	chart    => 'execute, over a socket');
+record('The same, beside no key at all', $samples, others => ['bare UPDATE'], at_least => 0.7);
+
+for my $clients (1, 4, 32)
+{
+	$samples = race($clients, 'on');
+	record("`execute`, $clients × synchronous commit", $samples, others => \@patterns);
+	record('The same, beside no key at all', $samples, others => ['bare UPDATE']);
+	record('The same, p99 latency', $samples, others => \@patterns, metric => 'p99', cost => 1);
+}
+
+# Each replays in one statement, which is the baseline's best case.
+sql(<<'SQL');
+SELECT idempotency.once('hot', 'k', '{"a": 1}');
+SELECT baseline.lock_first_complete('hot', 'k', '{"a": 1}', '1');
+SQL
+my %replay = (
+	'ours'         => 'idempotency.claim',
+	'insert first' => 'baseline.insert_first_claim',
+	'lock first'   => 'baseline.lock_first_claim');
+my %runs;
+for my $name (keys %replay)
+{
+	$runs{$name} = sub { pgbench(qq{SELECT * FROM $replay{$name}('hot', 'k', '{"a": 1}');}, 32, 'on') };
+}
+record('One hot key, replayed by 32 clients', rounds(%runs), others => \@patterns);
+
+1;
