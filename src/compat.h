@@ -7,10 +7,12 @@
 
 #include "access/genam.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
 #include "executor/executor.h"
 #include "parser/analyze.h"
 #include "miscadmin.h"
 #include "replication/message.h"
+#include "utils/acl.h"
 #include "utils/datetime.h"
 #include "utils/guc.h"
 
@@ -85,6 +87,20 @@ compat_on_shmem_request(shmem_request_hook_type request)
 #define compat_search_path_is_current(path) SearchPathMatchesCurrentEnvironment(path)
 #else
 #define compat_search_path_is_current(path) OverrideSearchPathMatchesCurrent(path)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define compat_may_use_schema(schema, role) \
+	(object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE) == ACLCHECK_OK)
+#else
+#define compat_may_use_schema(schema, role) \
+	(pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_lock_held(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define compat_lock_held(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
 /* Decodes the fields that ParseDateTime found, or else the input as ISO 8601. */

@@ -1,0 +1,217 @@
+/*
+ * batch.c
+ *	  The steps that all upserts share.
+ *
+ * INSERT ... ON CONFLICT DO UPDATE checks the proposed row and draws its
+ * defaults even when the row exists, so an upsert here has three steps:
+ *
+ * 1. Find which rows exist, without locking.
+ * 2. Insert the others, in key order.
+ * 3. Lock and update the rest, in the order of the table's primary key.
+ *
+ * Two batches cannot deadlock.  One in step 2 holds only rows that nobody else
+ * can see, so only another in step 2 waits for it, and both go in one order.
+ * One in step 3 waits only for another in step 3.  Locking first would not do:
+ * a row that appears in between would have to be locked out of turn.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/rls.h"
+
+#include "state/batch.h"
+
+/* The Rows from "start" on that one statement can take. */
+static List *
+next_run(const List *rows, int start, bool same_columns)
+{
+	const Row *first = list_nth(rows, start);
+	List *run = NIL;
+
+	for (int i = start; i < list_length(rows); i++)
+	{
+		Row *row = list_nth(rows, i);
+
+		if (row->key != first->key || (same_columns && !bms_equal(row->columns, first->columns)))
+			break;
+		row->stored = NULL;
+		run = lappend(run, row);
+	}
+	return run;
+}
+
+void
+batch_read(const Target *target, QueryKind kind, const List *rows, const Bitmapset *columns)
+{
+	for (int start = 0; start < list_length(rows);)
+	{
+		List *run = next_run(rows, start, false);
+		RowQuery query = {.kind = kind, .key = ((Row *) linitial(run))->key, .returned = columns};
+		List *found = NIL;
+		ListCell *cell;
+
+		query_run(target, &query, run, &found);
+		foreach (cell, found)
+		{
+			Row *stored = lfirst(cell);
+			Row *row = list_nth(run, stored->place.position);
+
+			if (row->stored != NULL)
+				batch_report_several(target, row);
+			row->stored = stored;
+		}
+		start += list_length(run);
+		list_free(run);
+		list_free(found);
+	}
+}
+
+static bool
+all_have_key(const List *rows, const Key *key)
+{
+	ListCell *cell;
+
+	foreach (cell, rows)
+		if (((Row *) lfirst(cell))->key != key)
+			return false;
+	return true;
+}
+
+void
+batch_probe(const Target *target, const List *rows, Key *lock_key)
+{
+	bool in_order = lock_key == NULL || all_have_key(rows, lock_key);
+
+	batch_read(target, QUERY_SELECT, rows, in_order ? NULL : lock_key->columns);
+}
+
+/* The row whose key decides when "row" is locked. */
+static const Row *
+locked_as(const Row *row)
+{
+	return row->stored != NULL && row->stored->key != NULL ? row->stored : row;
+}
+
+static int
+compare_for_locking(const ListCell *a, const ListCell *b)
+{
+	return row_compare_keys(locked_as(lfirst(a)), locked_as(lfirst(b)));
+}
+
+void
+batch_sort_for_locking(List *rows, Key *lock_key)
+{
+	ListCell *cell;
+
+	if (lock_key == NULL || all_have_key(rows, lock_key))
+		return;
+	foreach (cell, rows)
+	{
+		Row *stored = ((Row *) lfirst(cell))->stored;
+
+		if (stored != NULL && stored->columns != NULL)
+		{
+			stored->key = lock_key;
+			stored->key_values = row_key_values(stored, lock_key, false);
+		}
+	}
+	list_sort(rows, compare_for_locking);
+}
+
+bool
+batch_same_stored_row(const Row *a, const Row *b)
+{
+	return row_compare_keys(locked_as(a), locked_as(b)) == 0;
+}
+
+/* An insert returns its rows in the order given, less those that it passed over. */
+static void
+match_created(const Target *target, const List *run, const List *created)
+{
+	int next = 0;
+	ListCell *cell;
+
+	foreach (cell, run)
+	{
+		Row *row = lfirst(cell);
+		Row *stored;
+
+		if (next == list_length(created))
+			break;
+		stored = list_nth(created, next);
+		if (key_compare(row->key, row->key_values, row_key_values(stored, row->key, false)) == 0)
+		{
+			row->stored = stored;
+			next++;
+		}
+	}
+	if (next < list_length(created))
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+				errmsg("a trigger changed the key of a new row in table \"%s\"",
+					   target_name(target)),
+				errdetail("A retry would not find the row."),
+				errhint("Pass the matching columns as the trigger would store them."));
+}
+
+static bool
+row_security_applies(const Target *target)
+{
+	return check_enable_rls(target->layout->relid, InvalidOid, true) == RLS_ENABLED;
+}
+
+void
+batch_insert(const Target *target, const List *rows, const Bitmapset *returned, int attempt)
+{
+	/*
+	 * What still stands in the way is not our row, and a plain INSERT names it
+	 * best.  Under row security it is our row, hidden.
+	 */
+	bool plain = attempt == LAST_ATTEMPT && !row_security_applies(target);
+
+	for (int start = 0; start < list_length(rows);)
+	{
+		List *run = next_run(rows, start, true);
+		const Row *first = linitial(run);
+		RowQuery query = {.kind = plain ? QUERY_INSERT : QUERY_INSERT_UNLESS_TAKEN,
+						  .key = first->key,
+						  .written = first->columns,
+						  .returned = bms_union(first->key->columns, returned)};
+		List *created = NIL;
+		ListCell *cell;
+
+		query_run(target, &query, run, &created);
+		match_created(target, run, created);
+		foreach (cell, run)
+			if (attempt == LAST_ATTEMPT && ((Row *) lfirst(cell))->stored == NULL)
+				batch_report_skipped(target, lfirst(cell), "write");
+		start += list_length(run);
+		list_free(run);
+		list_free(created);
+	}
+}
+
+void
+batch_report_skipped(const Target *target, const Row *row, const char *verb)
+{
+	bool hidden = row_security_applies(target);
+
+	ereport(ERROR,
+			errcode(hidden ? ERRCODE_INSUFFICIENT_PRIVILEGE : ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+			row != NULL
+				? errmsg("could not %s row %s of table \"%s\"", verb, row_describe_key(target, row),
+						 target_name(target))
+				: errmsg("could not %s every row in table \"%s\"", verb, target_name(target)),
+			hidden ? errdetail("Row-level security or a trigger kept the statement from it.")
+				   : errdetail("A trigger or rule skipped it."),
+			hidden ? errhint("Check the table's policies for this role.")
+				   : errhint("Make the trigger return the row, or raise an error of its own."));
+}
+
+void
+batch_report_several(const Target *target, const Row *row)
+{
+	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+			errmsg("more than one row of table \"%s\" matches %s", target_name(target),
+				   row_describe_key(target, row)),
+			errhint("Match on more columns, or remove the duplicates."));
+}

@@ -1,0 +1,19 @@
+/*
+ * increment.h
+ *	  What increment and increment_batch record with a key.  It is stored data.
+ */
+#ifndef IDEMPOTENCY_INCREMENT_H
+#define IDEMPOTENCY_INCREMENT_H
+
+#include "keys/keys.h"
+#include "state/tally.h"
+
+/* "table" is from target_recorded_name. */
+extern pg_uuid_t *increment_digest(const char *table, JsonbContainer *match,
+								   JsonbContainer *deltas);
+
+/* The state as the result, and [table, match, deltas] as the detail. */
+extern Outcome increment_outcome(const Target *target, JsonbContainer *match, const Tally *tally,
+								 const Stored *state);
+
+#endif
