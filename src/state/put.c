@@ -1,0 +1,40 @@
+/*
+ * put.c
+ *	  put.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "state/upsert.h"
+
+PG_FUNCTION_INFO_V1(idempotency_put);
+
+Datum
+idempotency_put(PG_FUNCTION_ARGS)
+{
+	static const char *const tie_rules[] = {"error", "keep", "overwrite", NULL};
+	static TupleDesc shape = NULL;
+	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
+	Jsonb *rows = DatumGetJsonbP(arg_required(fcinfo, 1, "rows"));
+	Upsert upsert = {.on_tie = (TieRule) arg_option(fcinfo, 4, "on_tie", tie_rules)};
+	Target *target;
+	Key *key;
+	List *version;
+
+	PreventCommandIfReadOnly("put()");
+	upsert.target = target = target_open(relid, RowExclusiveLock);
+	key = key_from_arg(target, fcinfo, 2, NULL);
+	version = target_arg_columns(target, fcinfo, 3, "version");
+	if (version != NIL)
+		upsert.version = key_for_ordering(version);
+
+	upsert_write(&upsert, upsert_winners(&upsert, rows_read(target, rows, NULL, key)));
+	target_close(target);
+
+	return result_row(fcinfo, &shape,
+					  (NullableDatum[]){column_value(Int64GetDatum(upsert.inserted)),
+										column_value(Int64GetDatum(upsert.updated)),
+										column_value(Int64GetDatum(upsert.unchanged)),
+										column_value(Int64GetDatum(upsert.stale))});
+}

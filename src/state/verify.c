@@ -1,0 +1,84 @@
+/*
+ * verify.c
+ *	  verify.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "common/errors.h"
+#include "state/batch.h"
+#include "state/selection.h"
+
+PG_FUNCTION_INFO_V1(idempotency_verify);
+
+static void
+verify_row(const Target *target, const Row *row)
+{
+	const Column *column;
+
+	CHECK_FOR_INTERRUPTS();
+	if (row->stored == NULL)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("verification failed: table \"%s\" has no row %s", target_name(target),
+					   row_describe_key(target, row)),
+				errdetail("It was given as %s.", place_name(row->place)),
+				errhint("Write the rows again, for example with put."));
+
+	column = row_difference(target, row, row->stored);
+	if (column != NULL)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("verification failed: column \"%s\" of row %s in table \"%s\" is %s, "
+					   "expected %s",
+					   column->name, row_describe_key(target, row), target_name(target),
+					   row_describe_value(row->stored, column), row_describe_value(row, column)),
+				errdetail("It was given as %s.", place_name(row->place)),
+				errhint("Write the rows again, for example with put."));
+}
+
+static void
+verify_no_others(const Target *target, Row *within, Key *key, List *rows)
+{
+	List *others;
+
+	rows_sort(rows);
+	others = selection_others(selection_read_keys(target, within, key), rows);
+	if (others != NIL)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("verification failed: table \"%s\" has the unexpected row %s",
+					   target_name(target), row_describe_key(target, linitial(others))),
+				errdetail_plural("%d row that matches %s was not given.",
+								 "%d rows that match %s were not given.", list_length(others),
+								 list_length(others), row_describe_key(target, within)),
+				errhint("Write the set again, for example with converge."));
+}
+
+Datum
+idempotency_verify(PG_FUNCTION_ARGS)
+{
+	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
+	Jsonb *json = DatumGetJsonbP(arg_required(fcinfo, 1, "rows"));
+	JsonbContainer *values = PG_ARGISNULL(3) ? NULL : json_arg_object(fcinfo, 3, "within");
+	Target *target = target_open(relid, AccessShareLock);
+	Row *within = values != NULL ? selection_make(target, values, "within") : NULL;
+	Key *key = key_from_arg(target, fcinfo, 2, within != NULL ? within->columns : NULL);
+	List *rows = rows_read(target, json, within, key);
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	/* One snapshot, so that the rows are right together and not each at its own time. */
+	target->snapshot = RegisterSnapshot(GetTransactionSnapshot());
+
+	foreach (cell, rows)
+		columns = bms_add_members(columns, ((Row *) lfirst(cell))->columns);
+	batch_read(target, QUERY_SELECT, rows, columns);
+	foreach (cell, rows)
+		verify_row(target, lfirst(cell));
+	if (within != NULL)
+		verify_no_others(target, within, key, rows);
+
+	UnregisterSnapshot(target->snapshot);
+	target_close(target);
+	PG_RETURN_VOID();
+}
