@@ -1,0 +1,294 @@
+/*
+ * footprint.c
+ *	  Finding the rows that a stretch of this transaction's commands wrote.
+ *
+ * Whatever writes to a table, be it a trigger or a function, keeps a lock on it.
+ * Each locked table is scanned with two snapshots that differ only in their
+ * command id, so that the rows which only one of them sees are our own writes,
+ * whatever other sessions commit meanwhile.  A table that got new storage has no
+ * earlier state to see, until the commands are rolled back.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/partition.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "state/footprint.h"
+#include "store/store.h"
+
+#define WRITE_LOCKS \
+	(LOCKBIT_ON(RowExclusiveLock) | LOCKBIT_ON(ExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock))
+
+/* The database at two of this transaction's commands. */
+typedef struct Stretch
+{
+	Snapshot before;
+	Snapshot after;
+} Stretch;
+
+CommandId
+survey_mark(void)
+{
+	CommandCounterIncrement();
+	return GetCurrentCommandId(false);
+}
+
+static Snapshot
+snapshot_at(Snapshot base, CommandId command)
+{
+	Snapshot copy;
+
+	PushCopiedSnapshot(base);
+	GetActiveSnapshot()->curcid = command;
+	copy = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return copy;
+}
+
+static Stretch
+stretch_begin(CommandId since)
+{
+	CommandId now = survey_mark();
+	Stretch stretch = {.after = snapshot_at(GetLatestSnapshot(), now)};
+
+	stretch.before = snapshot_at(stretch.after, since);
+	return stretch;
+}
+
+static void
+stretch_end(Stretch stretch)
+{
+	UnregisterSnapshot(stretch.before);
+	UnregisterSnapshot(stretch.after);
+}
+
+static List *
+locked_relations(void)
+{
+	const LockData *all = GetLockStatusData();
+	List *relids = NIL;
+
+	for (int i = 0; i < all->nelements; i++)
+	{
+		const LockInstanceData *lock = &all->locks[i];
+
+		if (lock->pid == MyProcPid && lock->locktag.locktag_type == LOCKTAG_RELATION &&
+			(lock->holdMask & WRITE_LOCKS) != 0 &&
+			!IsCatalogRelationOid(lock->locktag.locktag_field2))
+			relids = lappend_oid(relids, lock->locktag.locktag_field2);
+	}
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+	return relids;
+}
+
+/* Invalid unless it was a table with rows of its own at that point. */
+static Oid
+storage_at(Oid relid, Snapshot snapshot)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	Oid storage = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (class->relkind == RELKIND_RELATION || class->relkind == RELKIND_MATVIEW)
+			storage = class->relfilenode;
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return storage;
+}
+
+/* NULL for what is gone, or holds no rows itself. */
+static Relation
+open_table(Oid relid)
+{
+	Relation relation = try_relation_open(relid, AccessShareLock);
+	char kind;
+
+	if (relation == NULL)
+		return NULL;
+	kind = relation->rd_rel->relkind;
+	if (kind != RELKIND_RELATION && kind != RELKIND_MATVIEW && kind != RELKIND_FOREIGN_TABLE)
+	{
+		relation_close(relation, AccessShareLock);
+		return NULL;
+	}
+	if (relation->rd_tableam != GetHeapamTableAmRoutine() || store_relation_is_distributed(relid))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("rehearse cannot see what is written to table \"%s\"",
+					   RelationGetRelationName(relation)),
+				errdetail("The table is foreign or distributed, or is not stored as a heap."),
+				errhint("Rehearse on a copy of the data in ordinary tables."));
+	return relation;
+}
+
+static Oid
+root_of(Relation relation)
+{
+	Oid relid = RelationGetRelid(relation);
+	List *ancestors = relation->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL;
+
+	return ancestors != NIL ? llast_oid(ancestors) : relid;
+}
+
+static Footprint *
+footprint_for(Survey *survey, Relation relation)
+{
+	Oid root = root_of(relation);
+	char *schema = get_namespace_name(get_rel_namespace(root));
+	char *name = get_rel_name(root);
+	MemoryContext caller;
+	Footprint *footprint;
+	ListCell *cell;
+
+	foreach (cell, survey->footprints)
+	{
+		footprint = lfirst(cell);
+		if (strcmp(footprint->schema, schema) == 0 && strcmp(footprint->name, name) == 0)
+			return footprint;
+	}
+
+	caller = MemoryContextSwitchTo(survey->context);
+	footprint = palloc0(sizeof(Footprint));
+	footprint->schema = pstrdup(schema);
+	footprint->name = pstrdup(name);
+	footprint->context = survey->context;
+	survey->footprints = lappend(survey->footprints, footprint);
+	MemoryContextSwitchTo(caller);
+	return footprint;
+}
+
+static bool
+may_read(Oid relid)
+{
+	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK;
+}
+
+static RowReader *
+reader_for(Survey *survey, Relation relation)
+{
+	return difference_reader(footprint_for(survey, relation), relation,
+							 may_read(RelationGetRelid(relation)) || may_read(root_of(relation)));
+}
+
+static RowFate
+fate_of_old(TupleTableSlot *row)
+{
+	HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
+	ItemPointerData next = tuple->t_data->t_ctid;
+
+	/* A move to another partition leaves a marker here, which is no tuple's address either. */
+	return ItemPointerEquals(&tuple->t_self, &next) ? FATE_DELETED : FATE_UPDATED;
+}
+
+/*
+ * Finds the rows that only one snapshot sees, where a NULL one sees nothing.
+ * Unless they are to be recorded, the first is enough.
+ */
+static void
+scan_table(Survey *survey, Relation relation, Snapshot before, Snapshot after, bool record)
+{
+	TableScanDesc scan = table_beginscan(relation, SnapshotAny, 0, NULL);
+	TupleTableSlot *row = table_slot_create(relation, NULL);
+	RowReader *reader = NULL;
+
+	while ((record || reader == NULL) && table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		bool was = before != NULL && table_tuple_satisfies_snapshot(relation, row, before);
+		bool is = after != NULL && table_tuple_satisfies_snapshot(relation, row, after);
+
+		CHECK_FOR_INTERRUPTS();
+		if (was == is)
+			continue;
+		if (reader == NULL)
+			reader = reader_for(survey, relation);
+		if (record && is)
+			difference_add_row(reader, row, FATE_ADDED);
+		else if (record)
+			difference_add_row(reader, row, after != NULL ? fate_of_old(row) : FATE_DELETED);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+}
+
+static void
+survey_tables(Survey *survey, CommandId since, bool record)
+{
+	Stretch stretch = stretch_begin(since);
+	ListCell *cell;
+
+	foreach (cell, locked_relations())
+	{
+		Oid relid = lfirst_oid(cell);
+		Oid old_storage = storage_at(relid, stretch.before);
+		bool replaced = old_storage != storage_at(relid, stretch.after);
+		Relation relation = open_table(relid);
+
+		if (record && replaced && OidIsValid(old_storage))
+		{
+			MemoryContext caller = MemoryContextSwitchTo(survey->context);
+
+			survey->replaced = lappend_oid(survey->replaced, relid);
+			MemoryContextSwitchTo(caller);
+		}
+		if (relation == NULL)
+			continue;
+		if (replaced)
+			footprint_for(survey, relation);
+		scan_table(survey, relation, replaced ? NULL : stretch.before, stretch.after, record);
+		relation_close(relation, AccessShareLock);
+	}
+	stretch_end(stretch);
+}
+
+void
+survey_list_tables(Survey *survey, CommandId since)
+{
+	survey_tables(survey, since, false);
+}
+
+void
+survey_record(Survey *survey, CommandId since)
+{
+	survey_tables(survey, since, true);
+}
+
+void
+survey_record_replaced(Survey *survey)
+{
+	ListCell *cell;
+
+	foreach (cell, survey->replaced)
+	{
+		Relation relation = open_table(lfirst_oid(cell));
+		Snapshot snapshot;
+
+		if (relation == NULL)
+			continue;
+		snapshot = RegisterSnapshot(GetLatestSnapshot());
+		scan_table(survey, relation, snapshot, NULL, true);
+		UnregisterSnapshot(snapshot);
+		relation_close(relation, AccessShareLock);
+	}
+}

@@ -1,0 +1,204 @@
+/*
+ * rehearse.c
+ *	  rehearse.
+ *
+ * The second run is in a subtransaction of the first, and both are rolled back.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/trigger.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/resowner.h"
+
+#include "common/call.h"
+#include "keys/statement.h"
+#include "state/footprint.h"
+
+PG_FUNCTION_INFO_V1(idempotency_rehearse);
+
+typedef struct Rehearsal
+{
+	const text *statement;
+	Jsonb *params;
+	Survey survey;
+	bool running_again;
+	ErrorData *second_error;
+} Rehearsal;
+
+/* Runs a step in a subtransaction, undoes it, and returns its error if it had one. */
+static ErrorData *
+run_and_undo(void (*step)(Rehearsal *), Rehearsal *rehearsal)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		step(rehearsal);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(rehearsal->survey.context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+static void
+set_all_constraints(bool deferred)
+{
+	ConstraintsSetStmt *command = makeNode(ConstraintsSetStmt);
+
+	command->deferred = deferred;
+	AfterTriggerSetState(command);
+}
+
+/* Each run ends as a commit would, with its deferred constraints and triggers. */
+static void
+run(const Rehearsal *rehearsal)
+{
+	statement_run(rehearsal->statement, rehearsal->params, None_Receiver);
+	CommandCounterIncrement();
+	set_all_constraints(false);
+}
+
+/* These say nothing about the statement, and a cancel must end the call. */
+static bool
+is_interference(int code)
+{
+	int category = ERRCODE_TO_CATEGORY(code);
+
+	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES || code == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+static void
+run_second(Rehearsal *rehearsal)
+{
+	CommandId start = survey_mark();
+
+	set_all_constraints(true);
+	rehearsal->running_again = true;
+	run(rehearsal);
+	rehearsal->running_again = false;
+	survey_record(&rehearsal->survey, start);
+}
+
+static void
+run_both(Rehearsal *rehearsal)
+{
+	CommandId start = survey_mark();
+	ErrorData *error;
+
+	run(rehearsal);
+	survey_list_tables(&rehearsal->survey, start);
+
+	error = run_and_undo(run_second, rehearsal);
+	if (error == NULL)
+		survey_record_replaced(&rehearsal->survey);
+	else if (rehearsal->running_again && !is_interference(error->sqlerrcode))
+		rehearsal->second_error = error;
+	else
+		ReThrowError(error);
+}
+
+static void
+add_sentence(StringInfo detail, const char *sentence)
+{
+	appendStringInfo(detail, "%s%s", detail->len > 0 ? "; " : "", sentence);
+}
+
+static void
+describe(StringInfo detail, const Footprint *footprint, const Difference *difference)
+{
+	ListCell *cell;
+
+	if (footprint->unreadable &&
+		(difference->changed > 0 || (difference->added > 0 && difference->removed > 0)))
+		add_sentence(detail, "rows were rewritten, and comparing them needs the SELECT privilege");
+	foreach (cell, difference->moved)
+	{
+		if (foreach_current_index(cell) == 0)
+			add_sentence(detail, "columns that moved: ");
+		else
+			appendStringInfoString(detail, ", ");
+		appendStringInfoString(detail, quote_identifier(lfirst(cell)));
+	}
+}
+
+static void
+return_row(FunctionCallInfo fcinfo, const Rehearsal *rehearsal, const Footprint *footprint)
+{
+	const ErrorData *error = rehearsal->second_error;
+	Difference difference = {0};
+	Oid relid = InvalidOid;
+	StringInfoData detail;
+
+	initStringInfo(&detail);
+	if (error != NULL)
+		appendStringInfo(&detail, "the second run failed with SQLSTATE %s: %s",
+						 unpack_sql_state(error->sqlerrcode), error->message);
+	if (footprint != NULL)
+	{
+		difference = difference_of(footprint);
+		describe(&detail, footprint, &difference);
+		relid = get_relname_relid(footprint->name, get_namespace_oid(footprint->schema, true));
+		if (!OidIsValid(relid))
+			add_sentence(&detail, psprintf("the statement creates table %s",
+										   quote_identifier(footprint->name)));
+	}
+
+	result_set_add(fcinfo,
+				   (NullableDatum[]){column_value(BoolGetDatum(
+										 error == NULL && difference.added == 0 &&
+										 difference.removed == 0 && difference.changed == 0)),
+									 column_unless(!OidIsValid(relid), ObjectIdGetDatum(relid)),
+									 column_value(Int64GetDatum(difference.added)),
+									 column_value(Int64GetDatum(difference.removed)),
+									 column_value(Int64GetDatum(difference.changed)),
+									 column_pointer(detail.len > 0 ? cstring_to_text(detail.data)
+																   : NULL)});
+}
+
+static int
+compare_names(const ListCell *first, const ListCell *second)
+{
+	const Footprint *a = lfirst(first);
+	const Footprint *b = lfirst(second);
+	int order = strcmp(a->schema, b->schema);
+
+	return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+Datum
+idempotency_rehearse(PG_FUNCTION_ARGS)
+{
+	Rehearsal rehearsal = {.statement = DatumGetTextPP(arg_required(fcinfo, 0, "statement")),
+						   .survey.context = CurrentMemoryContext};
+	ErrorData *error;
+	ListCell *cell;
+
+	rehearsal.params = statement_arg_params(fcinfo, 1);
+	result_set_begin(fcinfo);
+	error = run_and_undo(run_both, &rehearsal);
+	if (error != NULL)
+		ReThrowError(error);
+
+	list_sort(rehearsal.survey.footprints, compare_names);
+	foreach (cell, rehearsal.survey.footprints)
+		return_row(fcinfo, &rehearsal, lfirst(cell));
+	if (rehearsal.survey.footprints == NIL)
+		return_row(fcinfo, &rehearsal, NULL);
+	return (Datum) 0;
+}
