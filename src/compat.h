@@ -51,14 +51,13 @@ compat_on_shmem_request(shmem_request_hook_type request)
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false)
 #define compat_insert_summarizing_tuples(info, slot, estate) \
 	ExecInsertIndexTuples(info, slot, estate, true, false, NULL, NIL, true)
-#define compat_heap_update(relation, tid, tuple) \
-	simple_heap_update(relation, tid, tuple, &(TU_UpdateIndexes){TU_None})
+#define compat_heap_update(...) heap_update(__VA_ARGS__, &(TU_UpdateIndexes){TU_None})
 #else
 #define compat_guc_malloc(size) malloc(size)
 #define compat_insert_index_tuples(info, slot, estate) \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL)
 #define compat_insert_summarizing_tuples(info, slot, estate) ((void) 0)
-#define compat_heap_update(relation, tid, tuple) simple_heap_update(relation, tid, tuple)
+#define compat_heap_update(...) heap_update(__VA_ARGS__)
 #endif
 
 #if PG_VERSION_NUM >= 170000

@@ -195,6 +195,44 @@ form_tuple(const Writer *writer, TableId table)
 	return heap_form_tuple(shape, slot->tts_values, slot->tts_isnull);
 }
 
+/* Plain SQL can change a row without the key's lock. */
+static void
+check_undisturbed(Relation relation, TM_Result result)
+{
+	if (result == TM_Updated || result == TM_Deleted)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("a row of table idempotency.%s was changed by a concurrent transaction",
+					   RelationGetRelationName(relation)),
+				errhint("Retry the transaction."));
+	if (result != TM_Ok)
+		elog(ERROR, "unexpected result of changing a row: %d", (int) result);
+}
+
+/* Each of these starts a command, since the old version may be from the current one. */
+static void
+replace_tuple(Relation relation, ItemPointer tid, HeapTuple tuple)
+{
+	TM_FailureData failure;
+	LockTupleMode mode;
+
+	CheckCmdReplicaIdentity(relation, CMD_UPDATE);
+	CommandCounterIncrement();
+	check_undisturbed(relation, compat_heap_update(relation, tid, tuple, GetCurrentCommandId(true),
+												   InvalidSnapshot, true, &failure, &mode));
+}
+
+void
+heap_remove(Relation relation, ItemPointer tid)
+{
+	TM_FailureData failure;
+
+	CheckCmdReplicaIdentity(relation, CMD_DELETE);
+	CommandCounterIncrement();
+	check_undisturbed(relation, heap_delete(relation, tid, GetCurrentCommandId(true),
+											InvalidSnapshot, true, &failure, false));
+	ItemPointerSetInvalid(tid);
+}
+
 void
 heap_write(Relation relation, TableId table, const void *row, ItemPointer tid)
 {
@@ -208,13 +246,7 @@ heap_write(Relation relation, TableId table, const void *row, ItemPointer tid)
 	tuple = form_tuple(&writer, table);
 
 	if (ItemPointerIsValid(tid))
-	{
-		CheckCmdReplicaIdentity(relation, CMD_UPDATE);
-
-		/* The old version may be from the current command. */
-		CommandCounterIncrement();
-		compat_heap_update(relation, tid, tuple);
-	}
+		replace_tuple(relation, tid, tuple);
 	else
 		simple_heap_insert(relation, tuple);
 
@@ -229,15 +261,6 @@ heap_write(Relation relation, TableId table, const void *row, ItemPointer tid)
 		compat_insert_summarizing_tuples(writer.target, writer.slot, writer.estate);
 	heap_freetuple(tuple);
 	writer_close(&writer, kept);
-}
-
-void
-heap_remove(Relation relation, ItemPointer tid)
-{
-	CheckCmdReplicaIdentity(relation, CMD_DELETE);
-	CommandCounterIncrement();
-	simple_heap_delete(relation, tid);
-	ItemPointerSetInvalid(tid);
 }
 
 bool
