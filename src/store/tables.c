@@ -12,6 +12,7 @@
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -97,6 +98,22 @@ store_relation_is_distributed(Oid relid)
 	return found;
 }
 
+/* Probes rely on its columns, their order and their collation. */
+static bool
+is_keyed_by_name(Relation relation)
+{
+	static const char *const names[] = {"scope", "key"};
+	Relation index = index_open(tables_primary_key(relation), AccessShareLock);
+	bool fits = IndexRelationGetNumberOfKeyAttributes(index) == lengthof(names);
+
+	for (size_t i = 0; fits && i < lengthof(names); i++)
+		fits =
+			index->rd_index->indkey.values[i] == get_attnum(RelationGetRelid(relation), names[i]) &&
+			index->rd_indcollation[i] == C_COLLATION_OID;
+	index_close(index, AccessShareLock);
+	return fits;
+}
+
 /* Names what has been done to the table that direct access would skip or misread. */
 static const char *
 find_alteration(TableId id, Relation relation, bool distributed)
@@ -118,6 +135,8 @@ find_alteration(TableId id, Relation relation, bool distributed)
 		return "storage other than a logged heap";
 	if (!OidIsValid(tables_primary_key(relation)))
 		return "no primary key";
+	if (id != TABLE_LANE_CHECKS && !is_keyed_by_name(relation))
+		return "an altered primary key";
 	return NULL;
 }
 

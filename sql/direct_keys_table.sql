@@ -1,0 +1,24 @@
+-- Direct access, when someone has changed the key table by hand.
+\set VERBOSITY sqlstate
+\pset format unaligned
+\pset tuples_only on
+\pset null '(null)'
+SET search_path = public, idempotency;
+
+-- The primary key decides in the end.
+BEGIN;
+SELECT claimed FROM claim('table', 'k');
+INSERT INTO keys (scope, key, state) VALUES ('table', 'k', 'c');
+SELECT complete('table', 'k');
+ROLLBACK;
+
+-- Another primary key would let duplicates in, or hide keys from a probe.
+BEGIN;
+ALTER TABLE keys DROP CONSTRAINT keys_pkey, ADD PRIMARY KEY (scope, key, state);
+SELECT once('table', 'k');
+ROLLBACK;
+BEGIN;
+ALTER TABLE keys DROP CONSTRAINT keys_pkey, ADD PRIMARY KEY (key, scope);
+SELECT once('table', 'k');
+ROLLBACK;
+SELECT once('table', 'k');
