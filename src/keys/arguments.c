@@ -85,7 +85,8 @@ key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n)
 {
 	KeyCall call = {.origin = origin};
 
-	call.id = key_arg_id(fcinfo);
+	call.id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES);
+	call.id.key = key_arg_name(fcinfo, 1, origin == ORIGIN_TOKEN ? "token" : "key", MAX_KEY_BYTES);
 	call.wait = key_arg_wait(fcinfo, request_n + 1);
 	call.ttl = key_arg_ttl(fcinfo, request_n + 2);
 	call.digest = digest_request(arg_jsonb(fcinfo, request_n));

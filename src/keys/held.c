@@ -17,6 +17,7 @@
 #include "store/locks.h"
 
 #define USUAL_CLAIMS 16
+#define USUAL_BYTES 65536
 
 typedef struct OpenClaim
 {
@@ -204,7 +205,9 @@ at_transaction_event(XactEvent event, void *unused)
 	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 	{
 		undo_since(TopSubTransactionId);
-		if (open_claims->size > 8 * (uint64) USUAL_CLAIMS)
+
+		/* This also frees the claims that an error cut short. */
+		if (MemoryContextMemAllocated(context, false) > USUAL_BYTES)
 		{
 			MemoryContextReset(context);
 			open_claims = open_claims_create(context, USUAL_CLAIMS, NULL);
