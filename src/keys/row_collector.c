@@ -207,7 +207,7 @@ row_collector_end(DestReceiver *receiver, int64 row_count)
 	JsonbValue object = {.type = jbvObject, .val.object = {lengthof(members), members}};
 	Jsonb *result = JsonbValueToJsonb(&object);
 
-	key_check_size(collector->id, "result", VARSIZE(result));
+	key_check_size(collector->id, "result", VARSIZE(result) - VARHDRSZ);
 	MemoryContextDelete(collector->context);
 	return result;
 }
