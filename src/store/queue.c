@@ -2,8 +2,8 @@
  * queue.c
  *	  Finding tasks by queue and by lane.
  *
- * Waiting tasks lie in three runs of one index, each by priority and due time:
- * ready when written, due later, and taken (due again if the lease runs out).
+ * Waiting tasks lie in three runs of one index, each by priority and age: ready
+ * when written, due later, and taken (due again if the lease runs out).
  * The last two are read only when a second index shows something due in them,
  * so neither a far schedule nor running work slows a take.
  */
@@ -12,17 +12,15 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/pg_collation.h"
 #include "lib/qunique.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
-#include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 
 #include "store/heap.h"
 #include "store/queue.h"
 
-#define MAX_SCAN_KEYS 4
+#define MAX_SCAN_KEYS 5
 
 /*
  * An index scan that meets every version that vacuum would keep.  Filtering
@@ -93,14 +91,25 @@ walk_next_visible(IndexWalk *walk)
 	return false;
 }
 
-/* Written by a transaction that was open when the walk began. */
+static TransactionId
+walk_inserter(IndexWalk *walk)
+{
+	return HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(walk->slot, false, NULL)->t_data);
+}
+
+bool
+queue_walk_is_own(IndexWalk *walk)
+{
+	return TransactionIdIsCurrentTransactionId(walk_inserter(walk));
+}
+
+/* Written by another transaction that was open when the walk began. */
 static bool
 walk_is_in_flight(IndexWalk *walk)
 {
-	TransactionId inserter =
-		HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(walk->slot, false, NULL)->t_data);
+	TransactionId inserter = walk_inserter(walk);
 
-	return TransactionIdIsNormal(inserter) && !TransactionIdIsCurrentTransactionId(inserter) &&
+	return TransactionIdIsNormal(inserter) && !queue_walk_is_own(walk) &&
 		   XidInMVCCSnapshot(inserter, walk->latest);
 }
 
@@ -113,8 +122,14 @@ walk_row(IndexWalk *walk)
 	return &walk->row;
 }
 
-static void
-walk_end(IndexWalk *walk)
+const WorkRow *
+queue_walk_next(IndexWalk *walk)
+{
+	return walk_next_visible(walk) ? walk_row(walk) : NULL;
+}
+
+void
+queue_walk_end(IndexWalk *walk)
 {
 	ExecDropSingleTupleTableSlot(walk->slot);
 	index_endscan(walk->scan);
@@ -138,6 +153,13 @@ key_lane(ScanKey keys, const StoreKey *lane)
 	heap_key_text(&keys[1], 2, lane->key);
 }
 
+static void
+key_not_after(ScanKey key, AttrNumber column, TimestampTz time)
+{
+	ScanKeyInit(key, column, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE,
+				TimestampTzGetDatum(time));
+}
+
 /* Moves a run to its next due task, or ends it. */
 static void
 due_advance(DueScan *scan, int run)
@@ -153,7 +175,7 @@ due_advance(DueScan *scan, int run)
 		walk->keys[2].sk_argument = Int32GetDatum(walk->row.priority - 1);
 		walk_seek(walk);
 	}
-	walk_end(walk);
+	queue_walk_end(walk);
 	scan->runs[run] = NULL;
 }
 
@@ -165,10 +187,10 @@ queue_due_begin(const text *queue, TimestampTz now, int min_priority, int max_pr
 
 	scan->now = now;
 	scan->returned = -1;
-	ScanKeyInit(&timers->keys[2], 3, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE,
-				TimestampTzGetDatum(now));
+	key_not_after(&timers->keys[2], 3, now);
 	for (int run = 0; run < lengthof(due_stages); run++)
 	{
+		bool taken = due_stages[run] == STAGE_TAKEN;
 		IndexWalk *walk;
 
 		if (due_stages[run] != STAGE_READY)
@@ -179,16 +201,20 @@ queue_due_begin(const text *queue, TimestampTz now, int min_priority, int max_pr
 				continue;
 		}
 
-		walk = scan->runs[run] = walk_begin(TABLE_WORK, INDEX_BY_PRIORITY, 4);
+		walk = scan->runs[run] = walk_begin(TABLE_WORK, INDEX_BY_PRIORITY, taken ? 5 : 4);
 		key_stage(walk->keys, queue, due_stages[run]);
 		ScanKeyInit(&walk->keys[2], 3, BTLessEqualStrategyNumber, F_INT4LE,
 					Int32GetDatum(max_priority));
 		ScanKeyInit(&walk->keys[3], 3, BTGreaterEqualStrategyNumber, F_INT4GE,
 					Int32GetDatum(min_priority));
+
+		/* Live leases lie among the lapsed ones, and the index leaves them out. */
+		if (taken)
+			key_not_after(&walk->keys[4], 6, now);
 		walk_seek(walk);
 		due_advance(scan, run);
 	}
-	walk_end(timers);
+	queue_walk_end(timers);
 	return scan;
 }
 
@@ -224,12 +250,12 @@ queue_due_end(DueScan *scan)
 {
 	for (int run = 0; run < lengthof(due_stages); run++)
 		if (scan->runs[run] != NULL)
-			walk_end(scan->runs[run]);
+			queue_walk_end(scan->runs[run]);
 	pfree(scan);
 }
 
 IndexWalk *
-queue_lane_begin(const StoreKey *lane)
+queue_walk_lane(const StoreKey *lane)
 {
 	IndexWalk *walk = walk_begin(TABLE_WORK, INDEX_BY_LANE, 2);
 
@@ -238,22 +264,21 @@ queue_lane_begin(const StoreKey *lane)
 	return walk;
 }
 
-const WorkRow *
-queue_lane_next(IndexWalk *walk)
+IndexWalk *
+queue_walk_stopped(const text *queue, TimestampTz now)
 {
-	return walk_next_visible(walk) ? walk_row(walk) : NULL;
-}
+	IndexWalk *walk = walk_begin(TABLE_WORK, INDEX_BY_STOP, 2);
 
-void
-queue_lane_end(IndexWalk *walk)
-{
-	walk_end(walk);
+	heap_key_text(&walk->keys[0], 1, queue);
+	key_not_after(&walk->keys[1], 2, now);
+	walk_seek(walk);
+	return walk;
 }
 
 bool
 queue_leads_lane(const WorkRow *task)
 {
-	IndexWalk *walk = queue_lane_begin(&(StoreKey){task->queue, task->lane});
+	IndexWalk *walk = queue_walk_lane(&(StoreKey){task->queue, task->lane});
 	bool leads = false;
 
 	while (walk_next(walk))
@@ -262,7 +287,7 @@ queue_leads_lane(const WorkRow *task)
 			leads = store_key_equal(&walk_row(walk)->id, &task->id);
 			break;
 		}
-	walk_end(walk);
+	queue_walk_end(walk);
 	return leads;
 }
 
@@ -287,7 +312,7 @@ queue_count_running(const text *queue, TimestampTz now)
 	while (walk_next(walk))
 		if (walk_is_visible(walk) || walk_is_in_flight(walk))
 			appendBinaryStringInfo(&runs, (const char *) walk_row(walk)->run_id, UUID_LEN);
-	walk_end(walk);
+	queue_walk_end(walk);
 
 	/* A lease that is being renewed has two versions. */
 	qsort(runs.data, runs.len / UUID_LEN, UUID_LEN, compare_runs);
@@ -297,10 +322,10 @@ queue_count_running(const text *queue, TimestampTz now)
 }
 
 void
-queue_add_lane_check(const StoreKey *lane)
+queue_add_lane_check(const StoreKey *lane, bool woken)
 {
 	Relation table = tables_open(TABLE_LANE_CHECKS, RowExclusiveLock);
-	LaneCheckRow row = {*lane, store_random_uuid()};
+	LaneCheckRow row = {*lane, store_random_uuid(), woken};
 	ItemPointerData tid;
 
 	ItemPointerSetInvalid(&tid);
@@ -308,11 +333,12 @@ queue_add_lane_check(const StoreKey *lane)
 	table_close(table, NoLock);
 }
 
-void
+bool
 queue_clear_lane_checks(const StoreKey *lane)
 {
 	Relation table = tables_open(TABLE_LANE_CHECKS, RowExclusiveLock);
 	IndexWalk *walk = walk_begin(TABLE_LANE_CHECKS, INDEX_LANE_CHECKS, 2);
+	bool own = false;
 
 	key_lane(walk->keys, lane);
 	walk_seek(walk);
@@ -320,27 +346,43 @@ queue_clear_lane_checks(const StoreKey *lane)
 	{
 		ItemPointerData tid = walk->slot->tts_tid;
 
-		heap_remove(table, &tid);
+		own |= queue_walk_is_own(walk);
+		if (!heap_is_changing(table, &tid))
+			heap_remove(table, &tid);
 	}
-	walk_end(walk);
+	queue_walk_end(walk);
 	table_close(table, NoLock);
+	return own;
 }
 
-bool
-queue_next_lane_check(StoreKey *lane)
+List *
+queue_checked_lanes(const text *queue)
 {
-	IndexWalk *walk = walk_begin(TABLE_LANE_CHECKS, INDEX_LANE_CHECKS, lane->key != NULL ? 2 : 1);
-	bool found;
-	bool isnull;
+	IndexWalk *walk = walk_begin(TABLE_LANE_CHECKS, INDEX_LANE_CHECKS, 1);
+	List *lanes = NIL;
 
-	heap_key_text(&walk->keys[0], 1, lane->scope);
-	if (lane->key != NULL)
-		ScanKeyEntryInitialize(&walk->keys[1], 0, 2, BTGreaterStrategyNumber, InvalidOid,
-							   C_COLLATION_OID, F_TEXT_GT, PointerGetDatum(lane->key));
+	heap_key_text(&walk->keys[0], 1, queue);
 	walk_seek(walk);
-	found = walk_next_visible(walk);
-	if (found)
-		lane->key = DatumGetTextPCopy(slot_getattr(walk->slot, 2, &isnull));
-	walk_end(walk);
-	return found;
+	while (walk_next_visible(walk))
+	{
+		LaneCheckRow note;
+
+		row_from_tuple(TABLE_LANE_CHECKS, ExecFetchSlotHeapTuple(walk->slot, false, NULL),
+					   RelationGetDescr(walk->table), &note);
+		if (!(note.woken && queue_walk_is_own(walk)) &&
+			(lanes == NIL || !store_key_equal(llast(lanes), &note.lane)))
+			lanes = lappend(lanes, queue_copy_names(note.lane.scope, note.lane.key));
+	}
+	queue_walk_end(walk);
+	return lanes;
+}
+
+StoreKey *
+queue_copy_names(const text *first, const text *second)
+{
+	StoreKey *copy = palloc(sizeof(StoreKey));
+
+	copy->scope = DatumGetTextPCopy(PointerGetDatum(first));
+	copy->key = DatumGetTextPCopy(PointerGetDatum(second));
+	return copy;
 }

@@ -15,6 +15,7 @@
 #define INDEX_BY_PRIORITY "_work_by_priority"
 #define INDEX_BY_TIME "_work_by_time"
 #define INDEX_BY_LANE "_work_by_lane"
+#define INDEX_BY_STOP "_work_by_stop"
 #define INDEX_LANE_CHECKS "_lane_checks_pkey"
 
 /* The unparked tasks that are due by "now": highest priority first, then oldest. */
@@ -25,12 +26,17 @@ extern DueScan *queue_due_begin(const text *queue, TimestampTz now, int min_prio
 extern const WorkRow *queue_due_next(DueScan *scan);
 extern void queue_due_end(DueScan *scan);
 
-/* A lane's unfinished tasks: the one that holds the lane, then oldest first. */
 typedef struct IndexWalk IndexWalk;
 
-extern IndexWalk *queue_lane_begin(const StoreKey *lane);
-extern const WorkRow *queue_lane_next(IndexWalk *walk);
-extern void queue_lane_end(IndexWalk *walk);
+/* A lane's unfinished tasks: the one that holds the lane, then oldest first. */
+extern IndexWalk *queue_walk_lane(const StoreKey *lane);
+
+/* The unparked tasks that have met a stop condition, but still stand in a lane. */
+extern IndexWalk *queue_walk_stopped(const text *queue, TimestampTz now);
+
+extern const WorkRow *queue_walk_next(IndexWalk *walk);
+extern bool queue_walk_is_own(IndexWalk *walk); /* this transaction wrote the current row */
+extern void queue_walk_end(IndexWalk *walk);
 
 /* Whether a task is its lane's first, with no other taken by an open transaction. */
 extern bool queue_leads_lane(const WorkRow *task);
@@ -39,10 +45,15 @@ extern bool queue_leads_lane(const WorkRow *task);
 extern int queue_count_running(const text *queue, TimestampTz now);
 
 /* Notes that ask a later take to look at a lane; see work/lane.c. */
-extern void queue_add_lane_check(const StoreKey *lane);
-extern void queue_clear_lane_checks(const StoreKey *lane);
+extern void queue_add_lane_check(const StoreKey *lane, bool woken);
 
-/* Moves lane->key, NULL at first, on to the queue's next lane that has a note. */
-extern bool queue_next_lane_check(StoreKey *lane);
+/* Skips those that another transaction is removing.  True if one was this transaction's own. */
+extern bool queue_clear_lane_checks(const StoreKey *lane);
+
+/* The lanes that have a note, other than a "woken" one of this transaction's. */
+extern List *queue_checked_lanes(const text *queue);
+
+/* A copy in the current memory context. */
+extern StoreKey *queue_copy_names(const text *first, const text *second);
 
 #endif

@@ -72,6 +72,7 @@ static const Column lane_check_columns[] = {
 	{TEXTOID, offsetof(LaneCheckRow, lane.scope)},
 	{TEXTOID, offsetof(LaneCheckRow, lane.key)},
 	{UUIDOID, offsetof(LaneCheckRow, id)},
+	{BOOLOID, offsetof(LaneCheckRow, woken)},
 };
 
 static const struct

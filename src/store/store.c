@@ -168,7 +168,7 @@ store_delete(Entry *entry)
 	refuse_read_only(&entry->id);
 	if (entry->has_work && entry->work.lane != NULL && entry->work.stage != STAGE_FAILED &&
 		!tables_distributed())
-		queue_add_lane_check(&(StoreKey){entry->work.queue, entry->work.lane});
+		queue_add_lane_check(&(StoreKey){entry->work.queue, entry->work.lane}, false);
 	if (entry->has_work || !entry->exists)
 		store_delete_work(entry);
 	change(entry, TABLE_KEYS, false);

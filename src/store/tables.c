@@ -26,7 +26,7 @@
 #include "store/queue.h"
 #include "store/tables.h"
 
-#define MAX_OWN_INDEXES 4
+#define MAX_OWN_INDEXES 5
 
 typedef struct Table
 {
@@ -45,7 +45,8 @@ typedef struct Table
 
 static Table tables[TABLE_COUNT] = {
 	[TABLE_KEYS] = {"keys", {"keys_pkey"}},
-	[TABLE_WORK] = {"_work", {"_work_pkey", INDEX_BY_PRIORITY, INDEX_BY_TIME, INDEX_BY_LANE}},
+	[TABLE_WORK] = {"_work",
+					{"_work_pkey", INDEX_BY_PRIORITY, INDEX_BY_TIME, INDEX_BY_LANE, INDEX_BY_STOP}},
 	[TABLE_LANE_CHECKS] = {"_lane_checks", {INDEX_LANE_CHECKS}},
 };
 

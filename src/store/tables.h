@@ -24,6 +24,7 @@ typedef struct LaneCheckRow
 {
 	StoreKey lane; /* the queue and the lane */
 	const pg_uuid_t *id;
+	bool woken;
 } LaneCheckRow;
 
 /* rows.c.  "row" is the table's struct. */

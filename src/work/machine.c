@@ -48,9 +48,8 @@ plan_task(WorkRow *work, TimestampTz now, TimestampTz idle_from)
 	}
 	else
 	{
-		/* take must meet it when it stops, too, to let its lane move on. */
 		work->stage = STAGE_LATER;
-		work->due_at = Min(work->run_at, work->stops_at);
+		work->due_at = work->run_at;
 	}
 	work->holds_lane = leased || work->doubtful;
 }

@@ -16,6 +16,7 @@
 #include "store/locks.h"
 #include "store/queue.h"
 #include "work/lane.h"
+#include "work/tidy.h"
 #include "work/work.h"
 
 #define URGENT_PRIORITY 90
@@ -41,8 +42,8 @@ typedef struct Take
 	/* Of the current pass over the queue. */
 	TimestampTz now;
 	int blocked;
-	bool lane_moved;
-	List *untidy;
+	bool lane_moved; /* the pass must start again, to see a task that it has woken */
+	Tidy tidy;
 } Take;
 
 bool
@@ -50,6 +51,7 @@ take_preempts(const WorkRow *holder, TimestampTz now)
 {
 	DueScan *scan;
 	const WorkRow *task;
+	Tidy tidy;
 
 	if (holder->queue == NULL || holder->priority >= PREEMPTIBLE_BELOW || store_is_distributed())
 		return false;
@@ -59,7 +61,10 @@ take_preempts(const WorkRow *holder, TimestampTz now)
 	while (task != NULL && (key_work_state(task, now) != KEY_QUEUED ||
 							(task->lane != NULL && !queue_leads_lane(task))));
 	queue_due_end(scan);
-	return task != NULL;
+	if (task != NULL)
+		return true;
+	tidy_begin(&tidy, holder->queue, now);
+	return tidy_stalled_lanes(&tidy, now, URGENT_PRIORITY, 100) != NIL;
 }
 
 static void
@@ -84,111 +89,89 @@ hand_out(Take *take, Entry *entry)
 }
 
 static void
+take_in_lane(Take *take, Entry *entry)
+{
+	const WorkRow *work = &entry->work;
+	StoreKey lane = {work->queue, work->lane};
+	LOCKTAG tag = locks_tag(SPACE_LANE_TAKE, &lane);
+
+	/* A lapsed task holds its lane, since its worker may yet finish, until it is taken over. */
+	if (work->holds_lane && lane_has_older(work))
+	{
+		work_release(entry, &(Release){.retry_in = &(Interval){0}});
+		lane_advance(&lane);
+		take->lane_moved = true;
+		return;
+	}
+
+	locks_take(&tag, ExclusiveLock);
+	if (queue_leads_lane(work))
+		hand_out(take, entry);
+	locks_release(&tag, ExclusiveLock);
+}
+
+/* False if the lead's key was deleted by hand, and left it behind. */
+static bool
 try_to_take(Take *take, const WorkRow *lead)
 {
 	Entry entry;
-	const WorkRow *work = &entry.work;
+	bool same_run;
 
 	if (!store_lock(&lead->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
-		return;
-	if (!entry.has_work)
-		(void) work_settle(&entry);
-	else if (memcmp(work->run_id, lead->run_id, UUID_LEN) == 0 && key_state(&entry) == KEY_QUEUED &&
-			 work->run_at <= entry.now)
-	{
-		if (work->lane == NULL)
-			hand_out(take, &entry);
-		else
-		{
-			LOCKTAG tag = locks_tag(SPACE_LANE_TAKE, &(StoreKey){work->queue, work->lane});
-
-			locks_take(&tag, ExclusiveLock);
-			if (queue_leads_lane(work))
-				hand_out(take, &entry);
-			locks_release(&tag, ExclusiveLock);
-		}
-	}
-	store_unlock(&entry);
-}
-
-/* Gets a task that cannot run out of the index.  True if that let its lane move on. */
-static bool
-tidy(const StoreKey *id)
-{
-	Entry entry;
-	bool in_lane;
-
-	if (!store_lock(id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
-		return false;
-	in_lane = entry.has_work && entry.work.lane != NULL && entry.work.stage != STAGE_FAILED;
-	if (!work_settle(&entry))
-	{
-		if (key_state(&entry) == KEY_QUEUED && lane_may_park(&entry.work))
-			work_save_parked(&entry);
-	}
-	else if (in_lane)
-	{
-		lane_unlock_task(&entry);
 		return true;
+	same_run = entry.exists && entry.row.run_id != NULL &&
+			   memcmp(entry.row.run_id, lead->run_id, UUID_LEN) == 0;
+	if (same_run && key_state(&entry) == KEY_QUEUED && entry.work.run_at <= entry.now)
+	{
+		if (lead->lane != NULL)
+			take_in_lane(take, &entry);
+		else
+			hand_out(take, &entry);
 	}
 	store_unlock(&entry);
-	return false;
+	return same_run;
 }
 
-/* A write now would keep the task looking unsettled for as long as this take sleeps. */
 static void
-tidy_later(Take *take, const StoreKey *id)
-{
-	StoreKey *copy = palloc(sizeof(StoreKey));
-
-	copy->scope = DatumGetTextPCopy(PointerGetDatum(id->scope));
-	copy->key = DatumGetTextPCopy(PointerGetDatum(id->key));
-	take->untidy = lappend(take->untidy, copy);
-}
-
-/* False when the pass must start again, to see a task that it has woken. */
-static bool
 consider(Take *take, const WorkRow *lead)
 {
-	KeyState state = key_work_state(lead, take->now);
-	MemoryContext caller;
-	bool untidy = false;
+	MemoryContext caller = MemoryContextSwitchTo(take->per_task);
+	bool untidy;
 
-	if (state == KEY_QUEUED && take->lane_moved)
-		return false;
-
-	caller = MemoryContextSwitchTo(take->per_task);
-	if (state == KEY_QUEUED && (lead->lane == NULL || queue_leads_lane(lead)))
-		try_to_take(take, lead);
-	else if (state == KEY_QUEUED)
-		untidy = ++take->blocked > BLOCKED_BEFORE_PARKING;
-	else if (lead->lane != NULL && state != KEY_UNKNOWN)
-		take->lane_moved |= tidy(&lead->id);
-	else
+	if (key_work_state(lead, take->now) != KEY_QUEUED)
 		untidy = true;
+	else if (lead->lane != NULL && !queue_leads_lane(lead))
+		untidy = ++take->blocked > BLOCKED_BEFORE_PARKING;
+	else
+		untidy = !try_to_take(take, lead);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(take->per_task);
-
 	if (untidy)
-		tidy_later(take, &lead->id);
-	return true;
+		tidy_add(&take->tidy, lead);
 }
 
 static void
 walk_queue(Take *take, int wanted)
 {
+	ListCell *cell;
+
+	take->blocked = 0;
+	tidy_begin(&take->tidy, take->queue, take->now);
+	if (wanted <= 0)
+		return;
+	foreach (cell,
+			 tidy_stalled_lanes(&take->tidy, take->now, take->min_priority, take->max_priority))
+		lane_wake(lfirst(cell));
+
 	do
 	{
 		DueScan *scan =
 			queue_due_begin(take->queue, take->now, take->min_priority, take->max_priority);
 		const WorkRow *lead;
 
-		take->blocked = 0;
 		take->lane_moved = false;
-		take->untidy = NIL;
-		while (take->taken < wanted && (lead = queue_due_next(scan)) != NULL)
-			if (!consider(take, lead))
-				break;
+		while (take->taken < wanted && !take->lane_moved && (lead = queue_due_next(scan)) != NULL)
+			consider(take, lead);
 		queue_due_end(scan);
 	} while (take->lane_moved);
 }
@@ -199,8 +182,6 @@ run_pass(Take *take)
 	LOCKTAG tag;
 	int room;
 
-	take->untidy = NIL;
-	lane_run_checks(take->queue);
 	if (take->max_running == NO_QUOTA)
 	{
 		take->now = GetCurrentTimestamp();
@@ -237,7 +218,6 @@ idempotency_take(PG_FUNCTION_ARGS)
 	MemoryContext per_pass =
 		AllocSetContextCreate(CurrentMemoryContext, "take pass", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
-	ListCell *cell;
 	int round = 0;
 
 	take.queue = key_arg_name(fcinfo, 0, "queue", MAX_SCOPE_BYTES);
@@ -265,13 +245,7 @@ idempotency_take(PG_FUNCTION_ARGS)
 		MemoryContextReset(per_pass);
 	}
 
-	MemoryContextSwitchTo(take.per_task);
-	foreach (cell, take.untidy)
-	{
-		CHECK_FOR_INTERRUPTS();
-		(void) tidy(lfirst(cell));
-		MemoryContextReset(take.per_task);
-	}
+	tidy_finish(&take.tidy, take.per_task);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(take.per_task);
 	MemoryContextDelete(per_pass);

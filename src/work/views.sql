@@ -1,16 +1,16 @@
 -- key_state in keys/state.c has this in C.
 CREATE VIEW idempotency._work_states AS
 SELECT w.*,
-       CASE WHEN w.stops_at <= clock_timestamp() AND idempotency._is_changing(w.tableoid, w.ctid)
+       CASE WHEN w.stops_at <= c.now AND idempotency._is_changing(w.tableoid, w.ctid)
                 THEN CASE WHEN w.lease_until IS NULL THEN 'queued' ELSE 'running' END
-            WHEN w.expires_at <= clock_timestamp() THEN 'expired'
-            WHEN w.stage = 'f' OR w.stops_at <= clock_timestamp() THEN 'failed'
-            WHEN w.lease_until > clock_timestamp() THEN 'running'
+            WHEN w.expires_at <= c.now THEN 'expired'
+            WHEN w.stage = 'f' OR w.stops_at <= c.now THEN 'failed'
+            WHEN w.lease_until > c.now THEN 'running'
             WHEN w.doubtful THEN 'unknown'
             WHEN w.queue IS NOT NULL THEN 'queued'
             ELSE 'lapsed'
        END AS state
-FROM idempotency._work AS w;
+FROM idempotency._work AS w, clock_timestamp() AS c(now);
 COMMENT ON VIEW idempotency._work_states IS 'private: each work row, with its state right now';
 
 CREATE VIEW idempotency.pending AS
