@@ -15,6 +15,7 @@
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "common/call.h"
 #include "store/heap.h"
@@ -43,14 +44,17 @@ TransactionId
 heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapshot, bool durably,
 		  void *row, ItemPointer tid)
 {
-	Relation index = index_open(tables_primary_key(relation), AccessShareLock);
+	/* Only writers look past a snapshot.  They keep the lock, so their next call finds it held. */
+	bool writing = !IsMVCCSnapshot(snapshot);
+	Relation index =
+		index_open(tables_primary_key(relation), writing ? RowExclusiveLock : AccessShareLock);
 	IndexScanDesc scan = compat_index_beginscan(relation, index, snapshot, 2);
 	TupleTableSlot *slot = NULL;
 	TransactionId inserter = InvalidTransactionId;
 	ScanKeyData keys[2];
 
-	heap_key_text(&keys[0], 1, id->scope);
-	heap_key_text(&keys[1], 2, id->key);
+	heap_key_text(&keys[0], 1, id->key);
+	heap_key_text(&keys[1], 2, id->scope);
 	index_rescan(scan, keys, 2, NULL, 0);
 
 	/* A new key has no index entry, and then needs no slot either. */
@@ -75,7 +79,7 @@ heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapsho
 	if (slot != NULL)
 		ExecDropSingleTupleTableSlot(slot);
 	index_endscan(scan);
-	index_close(index, AccessShareLock);
+	index_close(index, writing ? NoLock : AccessShareLock);
 	return inserter;
 }
 

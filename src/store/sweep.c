@@ -81,8 +81,8 @@ sweep_in_key_order(StoreSweep *sweep, bool *finished)
 					  CStringGetTextDatum(sweep->last_key->data),
 					  TimestampTzGetDatum(GetCurrentTimestamp())};
 	char *query = psprintf("SELECT scope, key FROM idempotency.%s "
-						   "WHERE (scope, key) OPERATOR(pg_catalog.>) ($1, $2) "
-						   "AND expires_at OPERATOR(pg_catalog.<=) $3 ORDER BY scope, key LIMIT %d",
+						   "WHERE (key, scope) OPERATOR(pg_catalog.>) ($2, $1) "
+						   "AND expires_at OPERATOR(pg_catalog.<=) $3 ORDER BY key, scope LIMIT %d",
 						   tables_name(sweep->table), KEYS_PER_STEP);
 	MemoryContext caller = CurrentMemoryContext;
 	List *keys = NIL;

@@ -15,7 +15,8 @@ CREATE TABLE idempotency.keys (
     run_id     uuid,
     fence      bigint,          -- the fence that finished it
     detail     jsonb,           -- what an increment did
-    PRIMARY KEY (scope, key)
+    -- The key decides most comparisons alone, so it goes first.
+    PRIMARY KEY (key, scope)
 ) USING heap;
 COMMENT ON TABLE idempotency.keys IS 'one row for each remembered key';
 
@@ -53,7 +54,7 @@ CREATE TABLE idempotency._work (
     request      jsonb,
     steps        jsonb,
     last_error   jsonb,
-    PRIMARY KEY (scope, key)
+    PRIMARY KEY (key, scope)
 ) USING heap
   -- Dead entries at the head of a queue slow every take, however long the queue is.
   WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000);
