@@ -75,3 +75,22 @@ FILES = $(call files,src/*.[ch]) $(call files,src/*/*.[ch])
 
 format:
 	clang-format -i $(FILES)
+
+# Packages: see docs/install.md.
+.PHONY: dist deb
+
+dist:
+	@test/scripts/install-packages dist
+	@.packaging/build-zip $(EXTVERSION)
+
+deb:
+	@test/scripts/install-packages server deb
+	@PG_CONFIG=$(PG_CONFIG) .packaging/build-deb $(EXTVERSION)
+
+# What the tests of the examples, drivers and packages need.
+.PHONY: test-clients
+test coverage: test-clients
+
+test-clients:
+	@test/scripts/install-packages manual dist deb
+	@test/scripts/install-node-modules

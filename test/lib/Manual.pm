@@ -10,7 +10,7 @@ use IPC::Run ();
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
-our @EXPORT_OK = qw(pages sql_blocks check_sql);
+our @EXPORT_OK = qw(pages code_blocks check_sql);
 
 sub pages
 {
@@ -24,10 +24,10 @@ sub pages
 	return ('README.md', sort @pages);
 }
 
-sub sql_blocks
+sub code_blocks
 {
-	my ($page) = @_;
-	return slurp_file($page) =~ /^ *```sql\n(.*?)^ *```$/msg;
+	my ($page, $language) = @_;
+	return slurp_file($page) =~ /^ *```$language\n(.*?)^ *```$/msg;
 }
 
 # Spacing is free, so that a page can align its columns.
