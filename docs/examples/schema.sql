@@ -1,0 +1,24 @@
+-- The tables of all the examples.
+CREATE EXTENSION IF NOT EXISTS idempotency;
+
+-- refund_server.py
+CREATE TABLE refunds (provider_id bigint PRIMARY KEY, order_id bigint NOT NULL, cents bigint NOT NULL);
+
+-- webhook_consumer.js
+CREATE TABLE item_views (item bigint, day date, views bigint NOT NULL, PRIMARY KEY (item, day));
+CREATE TABLE customers (id bigint PRIMARY KEY, version bigint NOT NULL, email text, deleted boolean NOT NULL);
+
+-- publish.py
+CREATE TABLE articles (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    slug text NOT NULL UNIQUE,
+    title text,
+    body text
+);
+CREATE TABLE article_tags (article_id bigint REFERENCES articles, tag text, PRIMARY KEY (article_id, tag));
+
+-- check_in.sql
+CREATE TABLE points (user_id bigint PRIMARY KEY, total bigint NOT NULL);
+
+-- crawl.py
+CREATE TABLE crawl_totals (crawl text PRIMARY KEY, pages integer NOT NULL, items integer NOT NULL);
