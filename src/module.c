@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 
+#include "admin/purge.h"
 #include "common/counters.h"
 #include "common/settings.h"
 #include "keys/held.h"
@@ -26,4 +27,5 @@ _PG_init(void)
 	held_init();
 	fence_init();
 	lane_init();
+	worker_init();
 }

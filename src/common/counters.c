@@ -9,13 +9,16 @@
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
 
 #include "common/call.h"
 #include "common/counters.h"
 
 #define MAX_DATABASES 4096
+#define SHARED_NAME "idempotency counters"
 
-/* A slot belongs to the first database that puts its OID there. */
+/* A slot changes hands under slots_lock, and is counted in without it. */
 typedef struct Slot
 {
 	pg_atomic_uint32 database;
@@ -23,12 +26,14 @@ typedef struct Slot
 } Slot;
 
 static Slot *slots;
+static LWLock *slots_lock;
 static shmem_startup_hook_type next_startup_hook;
 
 static void
 request_memory(void)
 {
 	RequestAddinShmemSpace(sizeof(Slot) * MAX_DATABASES);
+	RequestNamedLWLockTranche(SHARED_NAME, 1);
 }
 
 static void
@@ -39,7 +44,8 @@ attach_memory(void)
 	if (next_startup_hook != NULL)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	slots = ShmemInitStruct("idempotency counters", sizeof(Slot) * MAX_DATABASES, &found);
+	slots_lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
+	slots = ShmemInitStruct(SHARED_NAME, sizeof(Slot) * MAX_DATABASES, &found);
 	for (int i = 0; !found && i < MAX_DATABASES; i++)
 	{
 		pg_atomic_init_u32(&slots[i].database, InvalidOid);
@@ -60,19 +66,60 @@ counters_init(void)
 }
 
 static Slot *
+find_slot(Oid database)
+{
+	for (int i = 0; i < MAX_DATABASES; i++)
+		if (pg_atomic_read_u32(&slots[i].database) == database)
+			return &slots[i];
+	return NULL;
+}
+
+/* NULL if every slot was taken when this session first asked. */
+static Slot *
 own_slot(void)
 {
 	static Slot *own;
+	static bool searched;
 
-	for (int i = 0; own == NULL && i < MAX_DATABASES; i++)
-	{
-		uint32 owner = InvalidOid;
-
-		if (pg_atomic_compare_exchange_u32(&slots[i].database, &owner, MyDatabaseId) ||
-			owner == MyDatabaseId)
-			own = &slots[i];
-	}
+	if (searched)
+		return own;
+	LWLockAcquire(slots_lock, LW_EXCLUSIVE);
+	own = find_slot(MyDatabaseId);
+	if (own == NULL)
+		own = find_slot(InvalidOid);
+	if (own != NULL)
+		pg_atomic_write_u32(&own->database, MyDatabaseId);
+	LWLockRelease(slots_lock);
+	searched = true;
 	return own;
+}
+
+static bool
+database_exists(Oid database)
+{
+	AcceptInvalidationMessages();
+	return SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database));
+}
+
+/* A dropped database has no sessions, so nobody is still counting in its slot. */
+void
+counters_free_dropped(void)
+{
+	for (int i = 0; i < MAX_DATABASES; i++)
+	{
+		Oid database = pg_atomic_read_u32(&slots[i].database);
+
+		if (!OidIsValid(database) || database_exists(database))
+			continue;
+		LWLockAcquire(slots_lock, LW_EXCLUSIVE);
+		if (pg_atomic_read_u32(&slots[i].database) == database)
+		{
+			for (int counter = 0; counter < COUNTER_KINDS; counter++)
+				pg_atomic_write_u64(&slots[i].counts[counter], 0);
+			pg_atomic_write_u32(&slots[i].database, InvalidOid);
+		}
+		LWLockRelease(slots_lock);
+	}
 }
 
 void
@@ -94,6 +141,7 @@ idempotency_counters(PG_FUNCTION_ARGS)
 				errmsg("idempotency counters are off"),
 				errhint("Add idempotency to shared_preload_libraries, and restart the server."));
 
+	counters_free_dropped();
 	(void) own_slot();
 	result_set_begin(fcinfo);
 	for (int i = 0; i < MAX_DATABASES; i++)

@@ -22,4 +22,7 @@ extern void counters_init(void);
 /* Counts calls, whether or not they commit.  Does nothing without preloading. */
 extern void counters_add(Counter counter, uint64 amount);
 
+/* Needs a transaction, and preloading. */
+extern void counters_free_dropped(void);
+
 #endif

@@ -12,6 +12,7 @@
 #ifndef IDEMPOTENCY_STORE_H
 #define IDEMPOTENCY_STORE_H
 
+#include "storage/buf.h"
 #include "storage/itemptr.h"
 #include "utils/resowner.h"
 
@@ -103,21 +104,26 @@ extern void store_hold_lost(StoreHold hold);
 
 /*
  * A walk over the keys that look expired, which may span transactions.  Each
- * step does a bounded amount of work, and
- * returns a List of StoreKey, maybe empty, to be checked again under the lock.
+ * step returns a List of StoreKey, maybe empty, to be checked again under the lock.
  */
 typedef struct StoreSweep
 {
 	bool done;
+	bool quick_steps; /* otherwise one step may read a whole table */
 
 	/* Private to store. */
+	BlockNumber key_ranges;
+	BlockNumber ranges;
+	BlockNumber first_range;
+	BlockNumber next_range;
+	BufferAccessStrategy ring;
 	int table;
-	BlockNumber next_block;
 	StringInfo last_scope;
 	StringInfo last_key;
 } StoreSweep;
 
-extern void store_sweep_begin(StoreSweep *sweep);
+/* Walks that may be cut short start "anywhere", so that together they reach every key. */
+extern void store_sweep_begin(StoreSweep *sweep, bool anywhere);
 extern List *store_sweep_step(StoreSweep *sweep);
 
 #endif

@@ -7,18 +7,18 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/table.h"
-#include "access/tableam.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/snapmgr.h"
 
 #include "store/tables.h"
 
-#define PAGES_PER_STEP 32
+#define PAGES_PER_RANGE 32
 #define KEYS_PER_STEP 1000
 
 static List *
@@ -31,39 +31,81 @@ add_key(List *keys, Datum scope, Datum key)
 	return lappend(keys, id);
 }
 
+/*
+ * A table scan would have a ring of buffers to itself, and so many short ones
+ * would push everything else out of the cache.  The sweep keeps one throughout.
+ */
 static List *
-sweep_pages(Relation relation, StoreSweep *sweep, bool *finished)
+add_expired_rows(List *rows, Relation relation, BlockNumber block, Snapshot snapshot,
+				 BufferAccessStrategy ring)
 {
 	TupleDesc shape = RelationGetDescr(relation);
 	int expires_at = SPI_fnumber(shape, "expires_at");
-	int scope = SPI_fnumber(shape, "scope");
 	TimestampTz now = GetCurrentTimestamp();
+	Buffer buffer = ReadBufferExtended(relation, MAIN_FORKNUM, block, RBM_NORMAL, ring);
+	Page page = BufferGetPage(buffer);
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	for (int offset = FirstOffsetNumber; offset <= (int) PageGetMaxOffsetNumber(page); offset++)
+	{
+		ItemId item = PageGetItemId(page, offset);
+		HeapTupleData row = {.t_tableOid = RelationGetRelid(relation)};
+		Datum expiry;
+		bool isnull;
+
+		if (!ItemIdIsNormal(item))
+			continue;
+		row.t_data = (HeapTupleHeader) PageGetItem(page, item);
+		row.t_len = ItemIdGetLength(item);
+		ItemPointerSet(&row.t_self, block, offset);
+		expiry = heap_getattr(&row, expires_at, shape, &isnull);
+		if (!isnull && DatumGetTimestampTz(expiry) <= now &&
+			HeapTupleSatisfiesVisibility(&row, snapshot, buffer))
+			rows = lappend(rows, heap_copytuple(&row));
+	}
+	UnlockReleaseBuffer(buffer);
+	return rows;
+}
+
+static List *
+sweep_range(TableId table, BlockNumber range, BufferAccessStrategy ring)
+{
+	Relation relation = tables_open(table, AccessShareLock);
+	TupleDesc shape = RelationGetDescr(relation);
+	int scope = SPI_fnumber(shape, "scope");
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TupleTableSlot *slot = table_slot_create(relation, NULL);
-	ItemPointerData first;
-	ItemPointerData last;
-	TableScanDesc scan;
+	BlockNumber first = range * PAGES_PER_RANGE;
+	BlockNumber size = RelationGetNumberOfBlocks(relation);
+	List *rows = NIL;
 	List *keys = NIL;
 
-	ItemPointerSet(&first, sweep->next_block, FirstOffsetNumber);
-	ItemPointerSet(&last, sweep->next_block + PAGES_PER_STEP - 1, MaxOffsetNumber);
-	scan = table_beginscan_tidrange(relation, snapshot, &first, &last);
-	while (table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
+	/* Vacuum may have shortened the table since the sweep began. */
+	for (BlockNumber block = first; block < size && block - first < PAGES_PER_RANGE; block++)
+		rows = add_expired_rows(rows, relation, block, snapshot, ring);
+	for (int i = 0; i < list_length(rows); i++)
 	{
+		HeapTuple row = list_nth(rows, i);
 		bool isnull;
-		Datum expiry = slot_getattr(slot, expires_at, &isnull);
 
-		if (!isnull && DatumGetTimestampTz(expiry) <= now)
-			keys = add_key(keys, slot_getattr(slot, scope, &isnull),
-						   slot_getattr(slot, scope + 1, &isnull));
+		keys = add_key(keys, heap_getattr(row, scope, shape, &isnull),
+					   heap_getattr(row, scope + 1, shape, &isnull));
 	}
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(slot);
 	UnregisterSnapshot(snapshot);
-
-	sweep->next_block += PAGES_PER_STEP;
-	*finished = sweep->next_block >= RelationGetNumberOfBlocks(relation);
+	table_close(relation, AccessShareLock);
 	return keys;
+}
+
+/* The ranges of both tables are numbered in one circle. */
+static List *
+step_by_pages(StoreSweep *sweep)
+{
+	BlockNumber range = sweep->next_range;
+
+	sweep->next_range = (range + 1) % sweep->ranges;
+	sweep->done = sweep->next_range == sweep->first_range;
+	if (range < sweep->key_ranges)
+		return sweep_range(TABLE_KEYS, range, sweep->ring);
+	return sweep_range(TABLE_WORK, range - sweep->key_ranges, sweep->ring);
 }
 
 static void
@@ -74,7 +116,7 @@ remember(StringInfo position, const text *value)
 }
 
 static List *
-sweep_in_key_order(StoreSweep *sweep, bool *finished)
+step_in_key_order(StoreSweep *sweep)
 {
 	Oid types[] = {TEXTOID, TEXTOID, TIMESTAMPTZOID};
 	Datum values[] = {CStringGetTextDatum(sweep->last_scope->data),
@@ -102,41 +144,46 @@ sweep_in_key_order(StoreSweep *sweep, bool *finished)
 	}
 	SPI_finish();
 
-	*finished = list_length(keys) < KEYS_PER_STEP;
-	if (keys != NIL)
+	if (list_length(keys) == KEYS_PER_STEP)
 	{
 		remember(sweep->last_scope, ((StoreKey *) llast(keys))->scope);
 		remember(sweep->last_key, ((StoreKey *) llast(keys))->key);
+		return keys;
 	}
+	sweep->done = sweep->table == TABLE_WORK;
+	sweep->table = TABLE_WORK;
+	resetStringInfo(sweep->last_scope);
+	resetStringInfo(sweep->last_key);
 	return keys;
 }
 
-void
-store_sweep_begin(StoreSweep *sweep)
+static BlockNumber
+count_ranges(TableId table)
 {
-	*sweep = (StoreSweep){.table = TABLE_KEYS,
+	Relation relation = tables_open(table, AccessShareLock);
+	BlockNumber ranges = RelationGetNumberOfBlocks(relation) / PAGES_PER_RANGE + 1;
+
+	table_close(relation, AccessShareLock);
+	return ranges;
+}
+
+void
+store_sweep_begin(StoreSweep *sweep, bool anywhere)
+{
+	*sweep = (StoreSweep){.key_ranges = count_ranges(TABLE_KEYS),
+						  .ring = GetAccessStrategy(BAS_BULKREAD),
+						  .table = TABLE_KEYS,
 						  .last_scope = makeStringInfo(),
 						  .last_key = makeStringInfo()};
+	sweep->quick_steps = store_form() == &direct_form;
+	sweep->ranges = sweep->key_ranges + count_ranges(TABLE_WORK);
+	if (anywhere)
+		sweep->first_range = murmurhash32((uint32) GetCurrentTimestamp()) % sweep->ranges;
+	sweep->next_range = sweep->first_range;
 }
 
 List *
 store_sweep_step(StoreSweep *sweep)
 {
-	Relation keys = tables_open(TABLE_KEYS, AccessShareLock);
-	Relation relation = tables_open(sweep->table, AccessShareLock);
-	bool finished;
-	List *found = store_form() == &direct_form ? sweep_pages(relation, sweep, &finished)
-											   : sweep_in_key_order(sweep, &finished);
-
-	table_close(relation, AccessShareLock);
-	table_close(keys, AccessShareLock);
-	if (finished)
-	{
-		sweep->done = sweep->table == TABLE_WORK;
-		sweep->table = TABLE_WORK;
-		sweep->next_block = 0;
-		resetStringInfo(sweep->last_scope);
-		resetStringInfo(sweep->last_key);
-	}
-	return found;
+	return sweep->quick_steps ? step_by_pages(sweep) : step_in_key_order(sweep);
 }

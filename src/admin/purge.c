@@ -1,0 +1,184 @@
+/*
+ * purge.c
+ *	  Deleting expired keys.
+ *
+ * The sweep only proposes keys.  Each is judged again under its lock, and one
+ * that is in use is left for the next run.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "admin/purge.h"
+#include "common/counters.h"
+#include "keys/held.h"
+#include "keys/state.h"
+
+/* Whoever reuses a deleted key waits for its batch, so even a half-empty one must end. */
+#define LONGEST_BATCH_MS 100
+#define PROGRESS_EVERY_MS 5000
+
+typedef struct Purge
+{
+	const PurgeOptions *options;
+	int64 removed;
+	int64 batch_removed;
+	TimestampTz batch_began;
+	TimestampTz reported;
+	bool stopped;
+} Purge;
+
+static bool
+remove_if_expired(const StoreKey *id)
+{
+	Entry entry;
+	bool expired;
+
+	if (held_find(id) != NULL || !store_lock(id, WAIT_FOREVER, LOCK_OR_SKIP | LOCK_LATEST, &entry))
+		return false;
+
+	/* A work row without its key stays: a restore may be about to load the key. */
+	expired = entry.exists && key_state(&entry) == KEY_MISSING;
+	if (expired)
+		store_delete(&entry);
+	store_unlock(&entry);
+	return expired;
+}
+
+static void
+commit_batch(Purge *purge)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	if (purge->options->commit != NULL && !purge->options->commit())
+		purge->stopped = true;
+	MemoryContextSwitchTo(caller);
+	counters_add(COUNTER_PURGED, purge->batch_removed);
+	purge->batch_removed = 0;
+}
+
+static void
+next_batch(Purge *purge)
+{
+	commit_batch(purge);
+	purge->batch_began = GetCurrentTimestamp();
+
+	/* A stricter default could only make it fail. */
+	if (purge->options->commit != NULL && !FirstSnapshotSet)
+		XactIsoLevel = XACT_READ_COMMITTED;
+}
+
+/* Runs between any two pieces of work. */
+static void
+keep_pace(Purge *purge)
+{
+	const PurgeOptions *options = purge->options;
+	TimestampTz now = GetCurrentTimestamp();
+
+	CHECK_FOR_INTERRUPTS();
+	if (purge->batch_removed >= options->batch_size ||
+		TimestampDifferenceExceeds(purge->batch_began, now, LONGEST_BATCH_MS))
+		next_batch(purge);
+	if (TimestampDifferenceExceeds(purge->reported, now, PROGRESS_EVERY_MS))
+	{
+		ereport(options->progress_level,
+				errmsg("expired idempotency keys purged so far: %lld", (long long) purge->removed));
+		purge->reported = now;
+	}
+}
+
+/* A snapshot lasts for one piece of work, so a long purge does not hold vacuum back. */
+static void
+purge_step(Purge *purge, StoreSweep *sweep, MemoryContext per_key)
+{
+	List *candidates;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	candidates = store_sweep_step(sweep);
+	PopActiveSnapshot();
+
+	for (int i = 0; i < list_length(candidates) && !purge->stopped; i++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(per_key);
+
+		PushActiveSnapshot(GetTransactionSnapshot());
+		if (remove_if_expired(list_nth(candidates, i)))
+		{
+			purge->removed++;
+			purge->batch_removed++;
+		}
+		PopActiveSnapshot();
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(per_key);
+		keep_pace(purge);
+	}
+
+	if (!sweep->quick_steps)
+		next_batch(purge);
+	keep_pace(purge);
+}
+
+int64
+purge_run(const PurgeOptions *options)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext per_step = AllocSetContextCreate(caller, "purge step", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext per_key = AllocSetContextCreate(caller, "purge key", ALLOCSET_DEFAULT_SIZES);
+	Purge purge = {.options = options, .reported = GetCurrentTimestamp()};
+	StoreSweep sweep;
+
+	store_require_writable(NULL);
+	store_sweep_begin(&sweep, options->until != NEVER);
+	next_batch(&purge);
+
+	MemoryContextSwitchTo(per_step);
+	while (!sweep.done && !purge.stopped)
+	{
+		purge_step(&purge, &sweep, per_key);
+		MemoryContextReset(per_step);
+		purge.stopped |= GetCurrentTimestamp() >= options->until;
+	}
+	MemoryContextSwitchTo(caller);
+
+	/* This leaves the caller a transaction of its usual isolation level. */
+	commit_batch(&purge);
+	MemoryContextDelete(per_key);
+	MemoryContextDelete(per_step);
+	return purge.removed;
+}
+
+static bool
+commit_in_procedure(void)
+{
+	SPI_commit();
+	SPI_start_transaction(); /* does nothing since PostgreSQL 14.3 */
+	return true;
+}
+
+PG_FUNCTION_INFO_V1(idempotency_purge);
+
+Datum
+idempotency_purge(PG_FUNCTION_ARGS)
+{
+	static TupleDesc shape;
+	bool may_commit = fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
+					  !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
+	PurgeOptions options = {
+		.batch_size = arg_int_between(fcinfo, 0, "batch_size", DEFAULT_BATCH_SIZE, 1, PG_INT32_MAX),
+		.until = PG_ARGISNULL(1)
+					 ? NEVER
+					 : span_after(GetCurrentTimestamp(), arg_duration(fcinfo, 1, "time_limit")),
+		.progress_level = NOTICE,
+		.commit = may_commit ? commit_in_procedure : NULL,
+	};
+	NullableDatum removed;
+
+	SPI_connect_ext(may_commit ? SPI_OPT_NONATOMIC : 0);
+	removed = column_value(Int64GetDatum(purge_run(&options)));
+	SPI_finish();
+	return result_row(fcinfo, &shape, &removed);
+}
