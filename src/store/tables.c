@@ -103,7 +103,7 @@ store_relation_is_distributed(Oid relid)
 static bool
 is_keyed_by_name(Relation relation)
 {
-	static const char *const names[] = {"scope", "key"};
+	static const char *const names[] = {"key", "scope"};
 	Relation index = index_open(tables_primary_key(relation), AccessShareLock);
 	bool fits = IndexRelationGetNumberOfKeyAttributes(index) == lengthof(names);
 
