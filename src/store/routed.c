@@ -5,7 +5,8 @@
  * SQL cannot see uncommitted rows, and a lock on one node means nothing on
  * another.  So the key's row is its lock: FOR UPDATE if it exists, and a
  * placeholder inserted with ON CONFLICT DO NOTHING if it does not.  Every
- * statement names one key, and takes times as parameters.
+ * statement names one key, and takes times as parameters.  A replay is one read,
+ * and anything more goes through cluster_wait, which ties the nodes' commits.
  */
 #include "postgres.h"
 
@@ -14,14 +15,11 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "storage/proc.h"
 #include "utils/builtins.h"
 
-#include "store/locks.h"
+#include "common/counters.h"
+#include "store/cluster.h"
 #include "store/tables.h"
-
-/* Below this, a page being added to the table could be mistaken for a busy key. */
-#define SHORTEST_TIMEOUT_MS 20
 
 #define WHERE_KEY "WHERE scope OPERATOR(pg_catalog.=) $%d AND key OPERATOR(pg_catalog.=) $%d"
 
@@ -97,8 +95,8 @@ statement_text(Statement statement, TableId table, TupleDesc shape)
 	}
 }
 
-static SPIPlanPtr
-prepare(const char *text, int count, Oid *types)
+SPIPlanPtr
+routed_prepare(const char *text, int count, Oid *types)
 {
 	SPIPlanPtr plan = SPI_prepare(text, count, types);
 
@@ -118,6 +116,7 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 	char nulls[MAX_COLUMNS];
 	int count = statement < STATEMENT_PLACE ? 2 : shape->natts;
 	MemoryContext caller = CurrentMemoryContext;
+	int level = cluster_pin_formats();
 	bool found;
 
 	if (statement >= STATEMENT_PLACE)
@@ -131,7 +130,8 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 
 	SPI_connect();
 	if (plans[table][statement] == NULL)
-		plans[table][statement] = prepare(statement_text(statement, table, shape), count, types);
+		plans[table][statement] =
+			routed_prepare(statement_text(statement, table, shape), count, types);
 	if (SPI_execute_plan(plans[table][statement], values, nulls, false, 0) < 0)
 		elog(ERROR, "could not run a statement on idempotency.%s", tables_name(table));
 	found = SPI_processed > 0;
@@ -145,6 +145,7 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 			DatumGetBool(SPI_getbinval(tuple, SPI_tuptable->tupdesc, shape->natts + 1, isnull));
 	}
 	SPI_finish();
+	AtEOXact_GUC(true, level);
 	return found;
 }
 
@@ -156,6 +157,13 @@ run_on_work(Statement statement, LOCKMODE mode, Entry *entry)
 
 	table_close(work, NoLock);
 	return found;
+}
+
+static bool
+is_same_run(const Entry *entry)
+{
+	return entry->row.run_id != NULL &&
+		   memcmp(entry->row.run_id, entry->work.run_id, UUID_LEN) == 0;
 }
 
 static void
@@ -170,35 +178,9 @@ routed_read(Relation keys, Entry *entry, bool durably)
 		entry->now = GetCurrentTimestamp();
 		if (!entry->exists || entry->row.state != ROW_UNFINISHED)
 			return;
-		entry->has_work =
-			run_on_work(statement, AccessShareLock, entry) && entry->work.stage != STAGE_FAILED;
+		entry->has_work = run_on_work(statement, AccessShareLock, entry) &&
+						  entry->work.stage != STAGE_FAILED && is_same_run(entry);
 	}
-}
-
-/* Sets lock_timeout on the node that holds the key, and returns what it was. */
-static Datum
-swap_lock_timeout(const StoreKey *id, Datum timeout)
-{
-	static SPIPlanPtr plan;
-	Datum values[] = {PointerGetDatum(id->scope), PointerGetDatum(id->key), timeout};
-	Oid types[] = {TEXTOID, TEXTOID, TEXTOID};
-	bool isnull;
-	Datum before;
-
-	SPI_connect();
-	if (plan == NULL)
-		plan = prepare(psprintf("SELECT pg_catalog.current_setting('lock_timeout'), "
-								"pg_catalog.set_config('lock_timeout', $3, true), "
-								"pg_catalog.count(*) FROM idempotency.keys " WHERE_KEY,
-								1, 2),
-					   lengthof(types), types);
-	if (SPI_execute_plan(plan, values, NULL, false, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not set lock_timeout");
-	before =
-		SPI_datumTransfer(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull),
-						  false, -1);
-	SPI_finish();
-	return before;
 }
 
 typedef struct Attempt
@@ -213,15 +195,8 @@ static void
 run_attempt(void *argument)
 {
 	Attempt *attempt = argument;
-	const StoreKey *id = &attempt->entry->id;
-	bool remote = LockTimeout > 0 && tables_distributed();
-	Datum before = 0;
 
-	if (remote)
-		before = swap_lock_timeout(id, CStringGetTextDatum(psprintf("%d", LockTimeout)));
 	attempt->succeeded = run(attempt->statement, attempt->keys, TABLE_KEYS, attempt->entry);
-	if (remote)
-		(void) swap_lock_timeout(id, before);
 }
 
 /* Runs a statement that waits while another transaction has the key. */
@@ -230,7 +205,7 @@ run_waiting(Statement statement, Relation keys, Entry *entry, TimestampTz wait)
 {
 	Attempt attempt = {statement, keys, entry, false};
 
-	locks_wait(&entry->id, wait, SHORTEST_TIMEOUT_MS, run_attempt, &attempt);
+	cluster_wait(&entry->id, wait, run_attempt, &attempt);
 	return attempt.succeeded;
 }
 
@@ -239,12 +214,7 @@ routed_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 {
 	Statement lock = (flags & LOCK_OR_SKIP) ? STATEMENT_LOCK_OR_SKIP : STATEMENT_LOCK;
 
-	if (tables_distributed() && IsolationUsesXactSnapshot())
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s is distributed, and needs READ COMMITTED", store_key_name(&entry->id)),
-				errdetail("The nodes of a cluster share no snapshot."),
-				errhint("Run this transaction at READ COMMITTED."));
-
+	cluster_require_read_committed(&entry->id);
 	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -268,6 +238,9 @@ routed_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		entry->has_placeholder = run_waiting(STATEMENT_PLACE, keys, entry, wait);
 		if (entry->has_placeholder)
 			break;
+
+		/* This is all that SQL shows of a wait: another transaction got the key first. */
+		counters_add(COUNTER_WAITS, 1);
 	}
 
 	entry->locked = true;

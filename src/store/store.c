@@ -9,6 +9,7 @@
 #include "access/xlog.h"
 
 #include "common/settings.h"
+#include "store/cluster.h"
 #include "store/heap.h"
 #include "store/queue.h"
 
@@ -17,6 +18,7 @@ store_init(void)
 {
 	tables_init();
 	durable_init();
+	cluster_init();
 }
 
 const StoreForm *

@@ -6,6 +6,7 @@
 #define IDEMPOTENCY_TABLES_H
 
 #include "access/htup.h"
+#include "executor/spi.h"
 #include "utils/rel.h"
 
 #include "store/store.h"
@@ -100,6 +101,9 @@ typedef struct StoreForm
 
 extern const StoreForm direct_form;
 extern const StoreForm routed_form;
+
+/* routed.c.  A plan that lasts as long as the session. */
+extern SPIPlanPtr routed_prepare(const char *text, int count, Oid *types);
 
 /* store.c.  The form for the key table as tables_open last saw it. */
 extern const StoreForm *store_form(void);
