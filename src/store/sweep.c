@@ -86,9 +86,9 @@ sweep_range(TableId table, BlockNumber range, BufferAccessStrategy ring)
 	{
 		HeapTuple row = list_nth(rows, i);
 		bool isnull;
+		Datum key = heap_getattr(row, scope + 1, shape, &isnull);
 
-		keys = add_key(keys, heap_getattr(row, scope, shape, &isnull),
-					   heap_getattr(row, scope + 1, shape, &isnull));
+		keys = add_key(keys, heap_getattr(row, scope, shape, &isnull), key);
 	}
 	UnregisterSnapshot(snapshot);
 	table_close(relation, AccessShareLock);
