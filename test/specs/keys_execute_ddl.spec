@@ -10,6 +10,7 @@ teardown
 
 session a
 setup { BEGIN; }
+step a_lock { LOCK TABLE readings; }
 step a_alter { ALTER TABLE readings ALTER value TYPE numeric; }
 step a_commit { COMMIT; }
 
@@ -23,4 +24,4 @@ step b_fraction
 	SELECT result FROM idempotency.execute('ddl', '2', 'INSERT INTO readings VALUES ($1) RETURNING *', '[1.5]');
 }
 
-permutation b_whole a_alter b_fraction a_commit
+permutation b_whole a_lock b_fraction a_alter a_commit
