@@ -272,8 +272,9 @@ read_row(JsonConverter *converter, JsonbContainer *object)
 
 	if (converter->row_version != version)
 	{
-		converter->fields = (JsonConverter **) MemoryContextAllocZero(
-			converter->context, shape->natts * sizeof(JsonConverter *));
+		converter->fields =
+			(JsonConverter **) MemoryContextAllocZero(converter->context,
+													  shape->natts * sizeof(JsonConverter *));
 		converter->row_version = version;
 	}
 
