@@ -3,8 +3,8 @@
  *	  Running queries on a target, and keeping their plans.
  *
  * The statement for one row is prepared once.  The statement for many is
- * planned for each call, because its best join depends on how many rows there
- * are and on how large the table has grown.
+ * planned for each call, because its best join depends on how large the table
+ * has grown, perhaps in this very transaction.
  */
 #include "postgres.h"
 
@@ -22,6 +22,12 @@
 
 /* Below this, prepared reads cost less than planning a join. */
 #define MIN_ROWS_TO_JOIN 16
+
+/*
+ * Told of more rows, the planner scans tables a hundred times their number,
+ * since it takes each index probe for random I/O.  Ours come in key order.
+ */
+#define ROWS_TO_PLAN_FOR 8
 
 typedef struct KeptPlan
 {
@@ -300,7 +306,7 @@ run_together(const Target *target, const RowQuery *query, const List *rows, List
 	given->md.name = GIVEN_ROWS;
 	given->md.tupdesc = shape;
 	given->md.enrtype = ENR_NAMED_TUPLESTORE;
-	given->md.enrtuples = list_length(rows);
+	given->md.enrtuples = Min(list_length(rows), ROWS_TO_PLAN_FOR);
 	given->reldata = store_given(rows, inputs, shape);
 	SPI_register_relation(given);
 
