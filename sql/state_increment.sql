@@ -39,6 +39,12 @@ CREATE TABLE daily (LIKE old_daily INCLUDING ALL);
 SELECT * FROM increment('inc', 'e1', 'daily', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 5}');
 SELECT count(*) FROM daily;
 
+-- The digest is stored data, which no setting or version may change.
+SET quote_all_identifiers = on;
+SELECT * FROM increment('inc', 'e1', 'daily', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 5}');
+RESET quote_all_identifiers;
+SELECT digest FROM keys WHERE scope = 'inc' AND key = 'e1';
+
 -- A debit works under a check and beside NOT NULL columns, and draws no sequence value.
 CREATE TABLE accounts (serial_no int GENERATED ALWAYS AS IDENTITY, id int PRIMARY KEY,
     owner text NOT NULL, balance numeric(12, 2) NOT NULL CHECK (balance >= 0));

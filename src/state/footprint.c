@@ -16,7 +16,6 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
-#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/fmgroids.h"
@@ -25,6 +24,7 @@
 #include "utils/snapmgr.h"
 
 #include "state/footprint.h"
+#include "state/target.h"
 #include "store/store.h"
 
 #define WRITE_LOCKS \
@@ -142,19 +142,10 @@ open_table(Oid relid)
 	return relation;
 }
 
-static Oid
-root_of(Relation relation)
-{
-	Oid relid = RelationGetRelid(relation);
-	List *ancestors = relation->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL;
-
-	return ancestors != NIL ? llast_oid(ancestors) : relid;
-}
-
 static Footprint *
 footprint_for(Survey *survey, Relation relation)
 {
-	Oid root = root_of(relation);
+	Oid root = target_root(relation);
 	char *schema = get_namespace_name(get_rel_namespace(root));
 	char *name = get_rel_name(root);
 	MemoryContext caller;
@@ -189,7 +180,8 @@ static RowReader *
 reader_for(Survey *survey, Relation relation)
 {
 	return difference_reader(footprint_for(survey, relation), relation,
-							 may_read(RelationGetRelid(relation)) || may_read(root_of(relation)));
+							 may_read(RelationGetRelid(relation)) ||
+								 may_read(target_root(relation)));
 }
 
 static RowFate

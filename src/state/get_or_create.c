@@ -33,6 +33,7 @@ require_still_current(const Target *target, Row *match, const Row *seen)
 	Target latest = *target;
 	List *current;
 
+	selection_require_local(target, "get_or_create above READ COMMITTED");
 	latest.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	current = selection_read(&latest, match, QUERY_SELECT_TWO, target->layout->all_columns);
 	UnregisterSnapshot(latest.snapshot);

@@ -15,10 +15,11 @@ PG_FUNCTION_INFO_V1(idempotency_add);
 
 /* Of the JSON as given, so that a replay needs nothing of the table but its name. */
 pg_uuid_t *
-increment_digest(const char *table, JsonbContainer *match, JsonbContainer *deltas)
+increment_digest(TableName name, JsonbContainer *match, JsonbContainer *deltas)
 {
 	digest_begin();
-	digest_add_text(table, (int) strlen(table));
+	digest_add_text(name.schema, (int) strlen(name.schema));
+	digest_add_text(name.table, (int) strlen(name.table));
 	digest_add_json(match);
 	digest_add_json(deltas);
 	return digest_end();
@@ -29,15 +30,13 @@ increment_outcome(const Target *target, JsonbContainer *match, const Tally *tall
 				  const Stored *state)
 {
 	JsonbParseState *builder = NULL;
-	JsonbValue table = {.type = jbvString};
 	JsonbValue matched = {.type = jbvBinary};
 
-	table.val.string.val = unconstify(char *, target->layout->sql_name);
-	table.val.string.len = (int) strlen(table.val.string.val);
 	matched.val.binary.data = match;
 
 	pushJsonbValue(&builder, WJB_BEGIN_ARRAY, NULL);
-	pushJsonbValue(&builder, WJB_ELEM, &table);
+	json_push_string(&builder, WJB_ELEM, target->layout->name.schema);
+	json_push_string(&builder, WJB_ELEM, target->layout->name.table);
 	pushJsonbValue(&builder, WJB_ELEM, &matched);
 	tally_push_deltas(target, tally, &builder);
 	return (Outcome){.result = state,

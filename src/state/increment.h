@@ -8,11 +8,9 @@
 #include "keys/keys.h"
 #include "state/tally.h"
 
-/* "table" is from target_recorded_name. */
-extern pg_uuid_t *increment_digest(const char *table, JsonbContainer *match,
-								   JsonbContainer *deltas);
+extern pg_uuid_t *increment_digest(TableName name, JsonbContainer *match, JsonbContainer *deltas);
 
-/* The state as the result, and [table, match, deltas] as the detail. */
+/* The state as the result, and [schema, table, match, deltas] as the detail. */
 extern Outcome increment_outcome(const Target *target, JsonbContainer *match, const Tally *tally,
 								 const Stored *state);
 

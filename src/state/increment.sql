@@ -32,9 +32,10 @@ COMMENT ON FUNCTION idempotency._add_exactly(double precision, numeric) IS
 -- The target is the name that the table had, so a row here outlives its table.
 CREATE VIEW idempotency.increments AS
 SELECT scope, key,
-       detail OPERATOR(pg_catalog.->>) 0 AS target,
-       detail OPERATOR(pg_catalog.->) 1 AS match,
-       detail OPERATOR(pg_catalog.->) 2 AS deltas,
+       pg_catalog.quote_ident(detail OPERATOR(pg_catalog.->>) 0) OPERATOR(pg_catalog.||) '.'
+           OPERATOR(pg_catalog.||) pg_catalog.quote_ident(detail OPERATOR(pg_catalog.->>) 1) AS target,
+       detail OPERATOR(pg_catalog.->) 2 AS match,
+       detail OPERATOR(pg_catalog.->) 3 AS deltas,
        result AS state,
        written_at AS applied_at
 FROM idempotency.keys

@@ -95,7 +95,7 @@ read_member(Event *event, const JsonbValue *name, JsonbValue *value)
 }
 
 static Event *
-read_event(const JsonbValue *json, int position, const char *table)
+read_event(const JsonbValue *json, int position, TableName table)
 {
 	Event *event = palloc0(sizeof(Event));
 	JsonbIterator *iterator = JsonbIteratorInit(
@@ -121,7 +121,7 @@ read_event(const JsonbValue *json, int position, const char *table)
 }
 
 static List *
-read_events(Jsonb *json, const char *table)
+read_events(Jsonb *json, TableName table)
 {
 	List *events = NIL;
 	JsonbIterator *iterator;

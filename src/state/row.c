@@ -132,6 +132,16 @@ row_difference(const Target *target, const Row *row, const Row *other)
 	return NULL;
 }
 
+void
+json_push_string(JsonbParseState **builder, JsonbIteratorToken as, const char *string)
+{
+	JsonbValue json = {.type = jbvString};
+
+	json.val.string.val = unconstify(char *, string);
+	json.val.string.len = (int) strlen(string);
+	pushJsonbValue(builder, as, &json);
+}
+
 Jsonb *
 row_as_json(const Target *target, const Row *row, const Bitmapset *columns)
 {
@@ -142,11 +152,9 @@ row_as_json(const Target *target, const Row *row, const Bitmapset *columns)
 	{
 		const Column *column = target_column(target, number);
 		const NullableDatum *value = row_value(row, number);
-		JsonbValue json = {.type = jbvString};
+		JsonbValue json;
 
-		json.val.string.val = unconstify(char *, column->name);
-		json.val.string.len = column->name_length;
-		pushJsonbValue(&builder, WJB_KEY, &json);
+		json_push_string(&builder, WJB_KEY, column->name);
 		json_from_datum(column->converter, value->value, value->isnull, &json);
 		pushJsonbValue(&builder, WJB_VALUE, &json);
 	}

@@ -70,6 +70,7 @@ extern bool values_alike(const Column *column, const NullableDatum *a, const Nul
 /* The first column of "row" that is not alike in "other", or NULL. */
 extern const Column *row_difference(const Target *target, const Row *row, const Row *other);
 
+extern void json_push_string(JsonbParseState **builder, JsonbIteratorToken as, const char *string);
 extern Jsonb *row_as_json(const Target *target, const Row *row, const Bitmapset *columns);
 
 /* As JSON text of a length fit for a message. */

@@ -79,6 +79,6 @@ selection_require_local(const Target *target, const char *function)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("%s cannot be used on foreign or distributed table \"%s\"", function,
 					   target_name(target)),
-				errdetail("It could not keep out a caller on another server."),
+				errdetail("It could not keep out or notice a caller on another server."),
 				errhint("Use put, with a unique index."));
 }

@@ -15,7 +15,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
@@ -49,17 +48,6 @@ count_lock(void)
 	kept_locks++;
 }
 
-/* A partition's rows are its parent's too. */
-static Oid
-root_of(const Target *target)
-{
-	List *ancestors = target->relation->rd_rel->relispartition
-						  ? get_partition_ancestors(target->layout->relid)
-						  : NIL;
-
-	return ancestors != NIL ? llast_oid(ancestors) : target->layout->relid;
-}
-
 /* Equal values hash alike.  A type that cannot promise so is left out, which only widens the lock.
  */
 static uint64
@@ -91,7 +79,7 @@ hash_values(const Row *selection)
 void
 selection_lock(const Target *target, const Row *selection)
 {
-	Oid root = root_of(target);
+	Oid root = target_root(target->relation); /* a partition's rows are its parent's too */
 	uint64 hash = hash_combine64(hash_values(selection), hash_bytes_uint32_extended(root, 0));
 	LOCKTAG values;
 	LOCKTAG table;

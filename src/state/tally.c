@@ -318,13 +318,9 @@ tally_push_deltas(const Target *target, const Tally *tally, JsonbParseState **bu
 	pushJsonbValue(builder, WJB_BEGIN_OBJECT, NULL);
 	foreach_column (number, tally->counted)
 	{
-		const Column *column = target_column(target, number);
-		JsonbValue json = {.type = jbvString};
+		JsonbValue json = {.type = jbvNumeric};
 
-		json.val.string.val = unconstify(char *, column->name);
-		json.val.string.len = column->name_length;
-		pushJsonbValue(builder, WJB_KEY, &json);
-		json.type = jbvNumeric;
+		json_push_string(builder, WJB_KEY, target_column(target, number)->name);
 		json.val.numeric = DatumGetNumeric(row_value(&tally->row, number)->value);
 		pushJsonbValue(builder, WJB_VALUE, &json);
 	}

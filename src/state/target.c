@@ -11,6 +11,7 @@
 #include "access/relation.h"
 #include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
@@ -142,7 +143,8 @@ load_layout(Relation relation)
 
 	load_columns(layout, RelationGetDescr(relation));
 	keys_load(layout, relation);
-	layout->sql_name = target_recorded_name(layout->relid);
+	layout->name = target_recorded_name(layout->relid);
+	layout->sql_name = quote_qualified_identifier(layout->name.schema, layout->name.table);
 	MemoryContextSwitchTo(caller);
 	return layout;
 }
@@ -231,24 +233,25 @@ target_close(Target *target)
 	SPI_finish();
 }
 
-char *
+TableName
 target_recorded_name(Oid relid)
 {
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	Form_pg_class class;
-	const char *schema;
-	char *name;
+	Oid schema = get_rel_namespace(relid);
+	TableName name = {isTempNamespace(schema) ? "pg_temp" : get_namespace_name(schema),
+					  get_rel_name(relid)};
 
-	if (!HeapTupleIsValid(tuple))
+	if (name.schema == NULL || name.table == NULL)
 		report_no_table(relid);
-	class = (Form_pg_class) GETSTRUCT(tuple);
-	schema =
-		isTempNamespace(class->relnamespace) ? "pg_temp" : get_namespace_name(class->relnamespace);
-	if (schema == NULL)
-		report_no_table(relid);
-	name = quote_qualified_identifier(schema, NameStr(class->relname));
-	ReleaseSysCache(tuple);
 	return name;
+}
+
+Oid
+target_root(Relation relation)
+{
+	Oid relid = RelationGetRelid(relation);
+	List *ancestors = relation->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL;
+
+	return ancestors != NIL ? llast_oid(ancestors) : relid;
 }
 
 /* The column that a name means but for its case, quotes or surrounding spaces. */

@@ -57,6 +57,13 @@ typedef struct Key
 	KeyPart parts[FLEXIBLE_ARRAY_MEMBER];
 } Key;
 
+/* Unquoted, because what needs quotes depends on a setting and on the server's version. */
+typedef struct TableName
+{
+	const char *schema;
+	const char *table;
+} TableName;
+
 /* What is remembered of a table between calls. */
 typedef struct Layout
 {
@@ -66,6 +73,7 @@ typedef struct Layout
 	int users; /* calls in progress; a trigger can start another */
 	bool stale;
 	bool names_user_objects; /* types, operators or collations that can be renamed */
+	TableName name;
 	const char *sql_name;
 	int column_count;
 	Column *columns;
@@ -87,8 +95,11 @@ typedef struct Target
 extern Target *target_open(Oid relid, LOCKMODE lock);
 extern void target_close(Target *target);
 
-/* "schema.table", quoted where needed, as it is recorded with a key. */
-extern char *target_recorded_name(Oid relid);
+/* As it is recorded with a key. */
+extern TableName target_recorded_name(Oid relid);
+
+/* The table at the top of its partition tree, which may be itself. */
+extern Oid target_root(Relation relation);
 
 /* Raises 42703, saying in which "place" the name was found.  Without one, returns NULL. */
 extern const Column *target_find_column(const Target *target, const char *name, int length,

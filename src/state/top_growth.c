@@ -73,6 +73,7 @@ idempotency_top_growth(PG_FUNCTION_ARGS)
 	int32 top = arg_int_between(fcinfo, 3, "top", 100, 1, PG_INT32_MAX);
 	Oid types[] = {TEXTOID, TEXTOID, TIMESTAMPTZOID, TEXTARRAYOID, INT4OID};
 	Target *target;
+	const char *table;
 	int status;
 
 	result_set_begin(fcinfo);
@@ -80,10 +81,11 @@ idempotency_top_growth(PG_FUNCTION_ARGS)
 	amount_check_column(
 		target_find_column(target, VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name), "column_name"));
 
+	table = quote_qualified_identifier(target->layout->name.schema, target->layout->name.table);
 	status = SPI_execute_with_args(report, lengthof(types), types,
-								   (Datum[]){CStringGetTextDatum(target->layout->sql_name),
-											 PointerGetDatum(name), TimestampTzGetDatum(start),
-											 zoned_column_names(target), Int32GetDatum(top)},
+								   (Datum[]){CStringGetTextDatum(table), PointerGetDatum(name),
+											 TimestampTzGetDatum(start), zoned_column_names(target),
+											 Int32GetDatum(top)},
 								   NULL, false, 0);
 	if (status != SPI_OK_SELECT)
 		elog(ERROR, "SPI_execute_with_args failed: %s", SPI_result_code_string(status));

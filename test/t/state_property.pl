@@ -127,22 +127,30 @@ run_together(
 		}));
 table_is('TABLE objects', [ values %latest ], 'every object ends at its latest version');
 
-# In step with each other, so that they meet on each row while it does not exist yet.
-run_together(
-	'creation',
-	map {
-		my $client = $_;
-		join q{}, map { <<~"SQL" } 1 .. 300
-			SELECT idempotency.increment('fresh', '$client/$_', 'fresh', '{"id": $_}', '{"n": $client}');
-			SELECT idempotency.get_or_create('drafts', '{"title": $_}');
-			SELECT idempotency.converge('tags', '{"article": $_}', '[{"tag": "${client}a"}, {"tag": "${client}b"}]');
-			SQL
-	} 1 .. $connections);
+# Every connection makes the same calls in the same order, and pauses before each commit, so that
+# they meet on each row while it does not exist yet.
+sub race
+{
+	my ($name, $call) = @_;
+	my @scripts;
+
+	for my $client (1 .. $connections)
+	{
+		my @calls = map { $call =~ s/<row>/$_/gr =~ s/<client>/$client/gr } 1 .. 100;
+		push @scripts, join q{}, map { "SELECT idempotency.$_, pg_sleep(0.002);\n" } @calls;
+	}
+	run_together($name, @scripts);
+	return;
+}
+
+race('creation', q{increment('fresh', '<client>/<row>', 'fresh', '{"id": <row>}', '{"n": <client>}')});
+race('drafts',   q{get_or_create('drafts', '{"title": <row>}')});
+race('tags',     q{converge('tags', '{"article": <row>}', '[{"tag": "<client>a"}, {"tag": "<client>b"}]')});
 table_is(
 	'SELECT n, count(*) FROM fresh GROUP BY n',
-	[ $connections * ($connections + 1) / 2 . '|300' ],
+	[ $connections * ($connections + 1) / 2 . '|100' ],
 	'a missing row gets the exact sum');
-table_is('SELECT count(*), count(DISTINCT title) FROM drafts', ['300|300'], 'each draft is created once');
+table_is('SELECT count(*), count(DISTINCT title) FROM drafts', ['100|100'], 'each draft is created once');
 table_is(
 	'SELECT DISTINCT count(*), count(DISTINCT left(tag, 1)) FROM tags GROUP BY article',
 	['2|1'], 'each article has the tags of one caller');
