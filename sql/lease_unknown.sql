@@ -1,0 +1,51 @@
+-- At-most-once leases, and settling an unknown outcome.
+\set ECHO none
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
+\set ECHO all
+
+SELECT fence FROM lease('unknown', 'a', '1 hour', ttl => '1 hour', on_lapse => 'stop') \gset
+CALL pg_temp.pass('unknown', '100 years');
+CALL purge() \gset
+SELECT state, expires_at FROM lookup('unknown', 'a');
+SELECT state, fence = :fence AS last_fence FROM pending WHERE scope = 'unknown';
+SELECT claimed FROM lease('unknown', 'a', '1 hour', on_lapse => 'retry');
+SELECT * FROM pg_temp.with_fence('unknown', 'a', :fence);
+
+-- A catch-all error handler settles nothing.
+SELECT release('unknown', 'a', :fence, error => '"timeout"');
+SELECT release('unknown', 'a', :fence);
+SELECT state, last_error FROM pending WHERE scope = 'unknown';
+SELECT claimed FROM lease('unknown', 'a', '1 hour');
+SELECT * FROM pg_temp.with_fence('unknown', 'a', :fence);
+
+-- It surely did not happen.  The first grant's on_lapse still holds.
+SELECT release('unknown', 'a', :fence, outcome_unknown => false);
+SELECT state FROM lookup('unknown', 'a');
+SELECT fence, attempt FROM lease('unknown', 'a', '1 hour', on_lapse => 'retry') \gset
+SELECT release('unknown', 'a', :fence);
+SELECT state, attempt FROM pending WHERE scope = 'unknown';
+SELECT complete('unknown', 'a', '"it happened"', :fence);
+SELECT claimed, result FROM lease('unknown', 'a', '1 hour');
+
+-- A 'retry' run stays one, and is unknown only when told so.
+SELECT claimed FROM lease('unknown', 'b', '1 hour');
+CALL pg_temp.pass('unknown', '2 hours');
+SELECT claimed FROM lease('unknown', 'b', '1 hour', on_lapse => 'stop');
+CALL pg_temp.pass('unknown', '2 hours');
+SELECT fence FROM lease('unknown', 'b', '1 hour') \gset
+SELECT release('unknown', 'b', :fence, outcome_unknown => true);
+SELECT release('unknown', 'b', :fence);
+SELECT state FROM lookup('unknown', 'b');
+SELECT fail('unknown', 'b', '"it was declined"', :fence);
+SELECT state, result FROM lookup('unknown', 'b');
+
+-- For a task, unknown goes before every stop condition.
+SELECT submitted FROM submit('unknown', 'task', max_attempts => 1, deadline => '1 hour', on_lapse => 'stop');
+SELECT fence FROM take('unknown', '1 hour') \gset
+CALL pg_temp.pass('unknown', '1 year');
+SELECT pg_temp.taken('unknown'), cancel('unknown', 'task'), retry('unknown', 'task');
+SELECT state FROM lookup('unknown', 'task');
+\set VERBOSITY default
+SELECT * FROM await('unknown', 'task', '1 hour');
+SELECT release('unknown', 'task', :fence, outcome_unknown => false);
+SELECT state, result FROM lookup('unknown', 'task');
