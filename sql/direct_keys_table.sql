@@ -14,11 +14,11 @@ ROLLBACK;
 
 -- Another primary key would let duplicates in, or hide keys from a probe.
 BEGIN;
-ALTER TABLE keys DROP CONSTRAINT keys_pkey, ADD PRIMARY KEY (scope, key, state);
+ALTER TABLE keys DROP CONSTRAINT keys_pkey, ADD PRIMARY KEY (key, scope, state);
 SELECT once('table', 'k');
 ROLLBACK;
 BEGIN;
-ALTER TABLE keys DROP CONSTRAINT keys_pkey, ADD PRIMARY KEY (key, scope);
+ALTER TABLE keys DROP CONSTRAINT keys_pkey, ADD PRIMARY KEY (scope, key);
 SELECT once('table', 'k');
 ROLLBACK;
 SELECT once('table', 'k');
