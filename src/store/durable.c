@@ -21,23 +21,39 @@
 static bool relied;
 static XLogRecPtr newest_commit = InvalidXLogRecPtr;
 
+/* A position in the WAL that covers the row's commit, if that may not be flushed yet. */
+static XLogRecPtr
+unflushed_commit(HeapTupleHeader header, Buffer buffer)
+{
+	TransactionId inserter;
+	XLogRecPtr page;
+	bool hinted;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	inserter = HeapTupleHeaderGetXmin(header);
+	hinted = HeapTupleHeaderXminCommitted(header);
+	page = BufferGetLSNAtomic(buffer);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+	/* The hint is set only once the commit is flushed, or is older than the page. */
+	if (hinted && !XLogNeedsFlush(page))
+		return InvalidXLogRecPtr;
+
+	/* A frozen row no longer says who wrote it, but the freezing came after the commit. */
+	return TransactionIdIsNormal(inserter) ? TransactionIdGetCommitLSN(inserter) : page;
+}
+
 void
 durable_rely_on(TupleTableSlot *slot)
 {
-	HeapTupleHeader header = ExecFetchSlotHeapTuple(slot, false, NULL)->t_data;
-	Buffer buffer = ((BufferHeapTupleTableSlot *) slot)->buffer;
+	XLogRecPtr commit;
 
 	if (XactReadOnly)
 		return;
 	relied = true;
-
-	/* The hint is set only once the commit is flushed, or is older than the page. */
-	if (!HeapTupleHeaderXminCommitted(header) || XLogNeedsFlush(BufferGetLSNAtomic(buffer)))
-	{
-		XLogRecPtr commit = TransactionIdGetCommitLSN(HeapTupleHeaderGetXmin(header));
-
-		newest_commit = Max(newest_commit, commit);
-	}
+	commit = unflushed_commit(ExecFetchSlotHeapTuple(slot, false, NULL)->t_data,
+							  ((BufferHeapTupleTableSlot *) slot)->buffer);
+	newest_commit = Max(newest_commit, commit);
 }
 
 static void

@@ -81,8 +81,9 @@ statement_text(Statement statement, TableId table, TupleDesc shape)
 			return psprintf("SELECT *, %s FROM idempotency.%s " WHERE_KEY,
 							table == TABLE_WORK ? changing : "false", name, 1, 2);
 		case STATEMENT_READ_DURABLY:
-			return psprintf("SELECT *, %s AND %s FROM idempotency.%s " WHERE_KEY, rely,
-							table == TABLE_WORK ? changing : "false", name, 1, 2);
+			/* The planner would drop the call from "... AND false", volatile or not. */
+			return psprintf("SELECT *, CASE WHEN %s THEN %s END FROM idempotency.%s " WHERE_KEY,
+							rely, table == TABLE_WORK ? changing : "false", name, 1, 2);
 		case STATEMENT_LOCK:
 		case STATEMENT_LOCK_OR_SKIP:
 			/* A row lock is logged, so this transaction commits as a writer. */

@@ -7,7 +7,7 @@ use warnings;
 use Exporter qw(import);
 use PostgreSQL::Test::Cluster;
 
-our @EXPORT_OK = qw(init_node start_node start_standby);
+our @EXPORT_OK = qw(init_node start_node start_standby crash_process corruption);
 
 # Returns a node that has not been started. Options:
 #   preload       load the extension through shared_preload_libraries
@@ -59,6 +59,33 @@ sub start_standby
 	$standby->init_from_backup($primary, $name, has_streaming => 1);
 	$standby->start;
 	return $standby;
+}
+
+# Kills one of the node's processes, and waits for recovery. Needs restart_after_crash.
+sub crash_process
+{
+	my ($node, $pid) = @_;
+	my $offset = -s $node->logfile;
+
+	kill 'KILL', $pid or die "cannot kill $pid: $!";
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	return;
+}
+
+# What amcheck finds in the extension's tables and B-trees: an empty string, if all is well.
+sub corruption
+{
+	my ($node) = @_;
+	my (undef, $found, $error) = $node->psql('postgres', <<~'SQL');
+		SET client_min_messages = warning;
+		CREATE EXTENSION IF NOT EXISTS amcheck SCHEMA public;
+		SELECT msg FROM pg_class c, verify_heapam(c.oid, check_toast => true)
+		WHERE relnamespace = 'idempotency'::regnamespace AND relkind = 'r';
+		SELECT count(bt_index_parent_check(c.oid, heapallindexed => true)) AS checked
+		FROM pg_class c JOIN pg_am a ON a.oid = relam
+		WHERE relnamespace = 'idempotency'::regnamespace AND amname = 'btree' \gset
+		SQL
+	return $found . $error;
 }
 
 1;
