@@ -292,9 +292,13 @@ heap_is_changing(Relation relation, ItemPointer tid)
 static Relation
 open_addressed(FunctionCallInfo fcinfo, ItemPointer *tid)
 {
-	Relation relation =
-		table_open(DatumGetObjectId(arg_required(fcinfo, 0, "relation")), AccessShareLock);
+	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "relation"));
+	Relation relation = try_table_open(relid, AccessShareLock);
 
+	if (relation == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid),
+				errhint("Pass a row's tableoid and ctid."));
 	*tid = (ItemPointer) DatumGetPointer(arg_required(fcinfo, 1, "address"));
 	if (pg_class_aclcheck(RelationGetRelid(relation), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(relation));
