@@ -1,0 +1,99 @@
+-- grant_access, and what a role can do before and after it.
+\set VERBOSITY sqlstate
+\pset format unaligned
+\pset tuples_only on
+\pset null '(null)'
+CREATE ROLE regress_writer;
+CREATE ROLE regress_reader;
+CREATE ROLE "regress_Deputy; --";
+CREATE ROLE regress_member;
+SELECT idempotency.once('access', 'done');
+
+-- Nothing is usable at first, and the schema alone opens nothing.
+SET ROLE regress_writer;
+SELECT idempotency.once('access', 'k');
+SELECT idempotency.grant_access('regress_writer');
+RESET ROLE;
+GRANT USAGE ON SCHEMA idempotency TO regress_writer;
+SET ROLE regress_writer;
+SELECT idempotency.once('access', 'done');
+SELECT state FROM idempotency.lookup('access', 'done');
+SELECT count(*) FROM idempotency.stats;
+CALL idempotency.purge();
+SELECT idempotency.grant_access('regress_writer');
+RESET ROLE;
+
+SELECT idempotency.grant_access(NULL);
+SELECT idempotency.grant_access(0::regrole);
+BEGIN READ ONLY;
+SELECT idempotency.grant_access('regress_writer');
+ROLLBACK;
+
+SELECT idempotency.grant_access('regress_writer', NULL);
+SELECT idempotency.grant_access('regress_writer');
+SELECT idempotency.grant_access('regress_reader', read_only => true);
+SELECT grantee, table_name, string_agg(privilege_type, ' ' ORDER BY privilege_type)
+FROM information_schema.table_privileges
+WHERE table_schema = 'idempotency' AND grantee LIKE 'regress%'
+  AND table_name IN ('keys', '_work', '_lane_checks', 'stats')
+GROUP BY 1, 2 ORDER BY 1, 2;
+SELECT bool_and(has_table_privilege('regress_reader', oid, 'SELECT')),
+       bool_or(has_table_privilege('regress_reader', oid, 'INSERT, UPDATE, DELETE, TRUNCATE'))
+FROM pg_class WHERE relnamespace = 'idempotency'::regnamespace AND relkind IN ('r', 'v');
+
+SET ROLE regress_writer;
+SELECT idempotency.once('access', 'k'), idempotency.once('access', 'done');
+SELECT submitted FROM idempotency.submit('access', 'task', lane => 'lane');
+SELECT key FROM idempotency.take('access', '1 hour');
+SELECT idempotency.forget('access', 'k');
+CALL idempotency.purge() \gset
+SELECT idempotency.grant_access('regress_member');
+
+SET ROLE regress_reader;
+SELECT state FROM idempotency.lookup('access', 'done');
+SELECT key, state FROM idempotency.pending WHERE scope = 'access';
+SELECT state, keys FROM idempotency.stats WHERE scope = 'access' ORDER BY 1;
+SELECT idempotency.once('access', 'k');
+SELECT idempotency.issue_token('access');
+SELECT idempotency.lease('access', 'k', '1 hour');
+SELECT idempotency.submit('access', 'k');
+SELECT idempotency.take('access', '1 hour');
+SELECT idempotency.cancel('access', 'task');
+SELECT idempotency.forget('access', 'done');
+CALL idempotency.purge();
+DELETE FROM idempotency.keys;
+RESET ROLE;
+
+-- A role that can grant nearly everything grants nothing.
+GRANT USAGE ON SCHEMA idempotency TO "regress_Deputy; --" WITH GRANT OPTION;
+GRANT ALL ON ALL TABLES IN SCHEMA idempotency TO "regress_Deputy; --" WITH GRANT OPTION;
+REVOKE GRANT OPTION FOR DELETE ON idempotency.keys FROM "regress_Deputy; --";
+SET ROLE "regress_Deputy; --";
+SELECT idempotency.grant_access('regress_member');
+SELECT has_schema_privilege('regress_member', 'idempotency', 'USAGE');
+SELECT idempotency.grant_access('regress_member', read_only => true);
+SELECT has_schema_privilege('regress_member', 'idempotency', 'USAGE');
+RESET ROLE;
+SELECT idempotency.grant_access('"regress_Deputy; --"');
+
+-- Membership and revoking take effect on a connection that has already been checked.
+GRANT regress_writer TO regress_member;
+SET ROLE regress_member;
+SELECT idempotency.once('access', 'member');
+RESET ROLE;
+REVOKE regress_writer FROM regress_member;
+SET ROLE regress_member;
+SELECT idempotency.once('access', 'member');
+SET ROLE regress_writer;
+SELECT idempotency.once('access', 'member');
+RESET ROLE;
+REVOKE INSERT ON idempotency.keys FROM regress_writer;
+SET ROLE regress_writer;
+SELECT idempotency.once('access', 'revoked');
+RESET ROLE;
+
+SELECT idempotency.forget('access', 'task');
+REVOKE ALL ON SCHEMA idempotency FROM "regress_Deputy; --" CASCADE;
+REVOKE ALL ON ALL TABLES IN SCHEMA idempotency FROM "regress_Deputy; --" CASCADE;
+DROP OWNED BY regress_writer, regress_reader;
+DROP ROLE regress_writer, regress_reader, "regress_Deputy; --", regress_member;
