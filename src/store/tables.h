@@ -43,16 +43,16 @@ extern void tables_init(void);
  * Locks and opens a table, after the checks that the executor would make.
  * AccessShareLock means reading, and anything else writing.
  */
-extern Relation tables_open(TableId table, LOCKMODE mode);
-extern Relation tables_open_index(TableId table, const char *name);
+extern Relation tables_open(TableId id, LOCKMODE mode);
+extern Relation tables_open_index(TableId id, const char *name);
 extern Oid tables_primary_key(Relation relation);
 
 /* These describe the table as tables_open last saw it. */
 extern bool tables_distributed(void);
-extern uint64 tables_generation(TableId table); /* 0 once that is out of date */
-extern bool tables_only_own_indexes(TableId table);
+extern uint64 tables_generation(TableId id); /* 0 once that is out of date */
+extern bool tables_only_own_indexes(TableId id);
 
-extern const char *tables_name(TableId table);
+extern const char *tables_name(TableId id);
 
 /* The row of an entry that lives in a table. */
 static inline void *
