@@ -127,17 +127,20 @@ run_together(
 		}));
 table_is('TABLE objects', [ values %latest ], 'every object ends at its latest version');
 
-# Every connection makes the same calls in the same order, and pauses before each commit, so that
+# Every connection makes the same calls to one timetable, and pauses before each commit, so that
 # they meet on each row while it does not exist yet.
 sub race
 {
 	my ($name, $call) = @_;
+	my $start = $node->safe_psql('postgres', q{SELECT now() + '0.5 s'});
 	my @scripts;
 
 	for my $client (1 .. $connections)
 	{
-		my @calls = map { $call =~ s/<row>/$_/gr =~ s/<client>/$client/gr } 1 .. 100;
-		push @scripts, join q{}, map { "SELECT idempotency.$_, pg_sleep(0.002);\n" } @calls;
+		push @scripts, join q{}, map {
+			    "SELECT pg_sleep_until(timestamptz '$start' + $_ * interval '30 ms');\n"
+			  . "SELECT idempotency.$call, pg_sleep(0.01);\n" =~ s/<row>/$_/gr =~ s/<client>/$client/gr
+		} 1 .. 50;
 	}
 	run_together($name, @scripts);
 	return;
@@ -148,9 +151,9 @@ race('drafts',   q{get_or_create('drafts', '{"title": <row>}')});
 race('tags',     q{converge('tags', '{"article": <row>}', '[{"tag": "<client>a"}, {"tag": "<client>b"}]')});
 table_is(
 	'SELECT n, count(*) FROM fresh GROUP BY n',
-	[ $connections * ($connections + 1) / 2 . '|100' ],
+	[ $connections * ($connections + 1) / 2 . '|50' ],
 	'a missing row gets the exact sum');
-table_is('SELECT count(*), count(DISTINCT title) FROM drafts', ['100|100'], 'each draft is created once');
+table_is('SELECT count(*), count(DISTINCT title) FROM drafts', ['50|50'], 'each draft is created once');
 table_is(
 	'SELECT DISTINCT count(*), count(DISTINCT left(tag, 1)) FROM tags GROUP BY article',
 	['2|1'], 'each article has the tags of one caller');
