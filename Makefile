@@ -41,11 +41,15 @@ $(DATA_built): $(DECLARATIONS)
 	cat $^ > $@
 
 # For developers: see docs/testing.md.
-.PHONY: test test-all sanitize coverage demo bench lint format
+.PHONY: test torture test-all sanitize coverage demo bench lint format
 
 test:
 	@test/scripts/install-packages server test
 	@test/scripts/run-tests $(TESTS)
+
+torture:
+	@test/scripts/install-packages server test
+	@CRASH_ROUNDS=200 test/scripts/run-tests 064_crash.pl
 
 test-all:
 	@test/scripts/install-packages server

@@ -1,0 +1,146 @@
+# Retrying clients, while a backend or the whole server is killed. CRASH_ROUNDS sets how often.
+use strict;
+use warnings;
+
+use IPC::Run ();
+use List::Util qw(max);
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
+use Programs qw(wait_until);
+use Test::More;
+use TestNode qw(start_node crash_process corruption);
+
+my $ROUNDS = $ENV{CRASH_ROUNDS} // 6;
+my $seed   = $ENV{SEED}         // 1;
+srand $seed;
+note "SEED=$seed";
+
+my $node = start_node('crash', preload => 1, conf => <<~'CONF');
+	idempotency.purge_interval = '1s'
+	restart_after_crash = on
+	search_path = 'public, idempotency'
+	CONF
+
+sub ask { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
+
+# Each answer is different every time that its work is done.
+ask(<<~'SQL');
+	CREATE TABLE effects (n integer, id uuid DEFAULT gen_random_uuid());
+	CREATE TABLE totals (n integer PRIMARY KEY, total integer, id uuid DEFAULT gen_random_uuid());
+	CREATE FUNCTION attempt(n integer, OUT answer jsonb) LANGUAGE plpgsql AS $$
+	DECLARE
+		key text := md5(n::text);
+		effect text := 'INSERT INTO effects VALUES ($1) RETURNING to_jsonb(id) AS id';
+		claimed boolean;
+	BEGIN
+		CASE n % 4
+		WHEN 0 THEN
+			answer := (execute('crash', key, effect, jsonb_build_array(n))).result #> '{rows,0,id}';
+		WHEN 1 THEN
+			SELECT c.claimed, c.result INTO claimed, answer FROM claim('crash', key) c;
+			IF claimed THEN
+				EXECUTE effect INTO answer USING n;
+				PERFORM complete('crash', key, answer), once('brief', key, ttl => '1ms');
+			END IF;
+		WHEN 2 THEN
+			PERFORM increment('crash', key, 'totals', jsonb_build_object('n', n), '{"total": 1}');
+			answer := (SELECT to_jsonb(id) FROM totals t WHERE t.n = attempt.n);
+		ELSE
+			SELECT s.submitted, s.result INTO claimed, answer FROM submit('crash', key, queue => key) s;
+			IF claimed THEN
+				EXECUTE effect INTO answer USING n;
+				PERFORM complete('crash', t.key, answer, fence) FROM take(md5(n::text), '1 hour') t;
+			END IF;
+		END CASE;
+	END $$;
+	CREATE VIEW done AS
+		SELECT n, id FROM effects UNION ALL SELECT n, id FROM totals, generate_series(1, total);
+	SQL
+
+my $CLIENTS = "FROM pg_stat_activity WHERE application_name = 'client'";
+my @kills = (
+	[
+		'a backend' => sub {
+			crash_process($node, ask("SELECT pid $CLIENTS ORDER BY random() LIMIT 1"));
+		}
+	],
+	[ 'an immediate shutdown' => sub { $node->stop('immediate'); $node->start } ],
+	[
+		'the postmaster' => sub {
+			my $pids = ask('SELECT pid FROM pg_stat_activity');
+			my ($postmaster) = slurp_file($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
+
+			$node->kill9;
+			wait_until('the server is gone', sub { !grep { running($_) } $postmaster, split ' ', $pids });
+
+			# The postmaster may linger unreaped, and then its lock files would look live.
+			unlink $node->data_dir . '/postmaster.pid', $node->host . '/.s.PGSQL.' . $node->port . '.lock';
+			wait_until('the server starts', sub { $node->start(fail_ok => 1) });
+		}
+	]);
+
+sub running
+{
+	my ($pid) = @_;
+	return (eval { slurp_file("/proc/$pid/stat") } // ') Z') !~ /\) Z/;
+}
+
+my $directory = PostgreSQL::Test::Utils::tempdir();
+my %acknowledged;
+my $contradictions = 0;
+
+# Every client sends the same requests, and goes on until its connection is lost.
+sub start_client
+{
+	my ($name, $from, $durability) = @_;
+	my $file = "$directory/$name";
+
+	unlink $file, "$file.sql";
+	append_to_file($file, '');
+	local $ENV{PGOPTIONS} = "-c synchronous_commit=$durability";
+	local $ENV{PGAPPNAME} = 'client';
+	my $requests = "SELECT format('SELECT %s, attempt(%1\$s)', n) "
+	  . "FROM generate_series($from, $from + 20000) n \\gexec\nSELECT pg_sleep(600);\n";
+	append_to_file("$file.sql", $requests);
+	my @psql = ('psql', '-XAtq', '--set=ON_ERROR_STOP=1', "--file=$file.sql");
+	return IPC::Run::start([ @psql, $node->connstr('postgres') ], '<', \undef, '>', $file);
+}
+
+sub answers { my ($name) = @_; return slurp_file("$directory/$name") =~ /^(\d+)\|"(.{36})"\n/mg }
+
+for my $round (1 .. $ROUNDS)
+{
+	my ($victim, $kill) = @{ $kills[ $round % @kills ] };
+	my $last = max(0, keys %acknowledged);
+	my $goal = $last + 50 + int rand 200;
+
+	# What an asynchronous client is told may be lost, unless another has replayed it.
+	my %durability = (hasty => 'off', first => 'on', second => 'on');
+	my @clients = map { start_client($_, max(1, $last - 20), $durability{$_}) } sort keys %durability;
+
+	$node->poll_query_until('postgres', "SELECT count(*) $CLIENTS", scalar @clients) or die;
+	ask('CHECKPOINT') if rand() < 0.3;
+	wait_until("request $goal is answered", sub { my %so_far = answers('first'); $so_far{$goal} });
+	$kill->();
+	$_->finish for @clients;
+
+	for my $client (qw(first second))
+	{
+		my %answers = answers($client);
+		$contradictions += grep { ($acknowledged{$_} //= $answers{$_}) ne $answers{$_} } keys %answers;
+	}
+
+	my %done = split /[|\n]/, ask('SELECT n, id FROM done');
+	my @lost = grep { ($done{$_} // '') ne $acknowledged{$_} } keys %acknowledged;
+	is("@lost", '', "round $round, $victim: nothing acknowledged is lost");
+	is(ask(<<~'SQL'), 0, "round $round, $victim: each key has one effect, and each effect a key");
+		SELECT count(*) FROM (SELECT md5(n::text) AS key, count(*) FROM done GROUP BY n) d
+		FULL JOIN (SELECT key FROM keys WHERE scope = 'crash') k USING (key)
+		WHERE d.count IS DISTINCT FROM 1 OR k.key IS NULL
+		SQL
+	is(corruption($node), '', "round $round, $victim: amcheck is clean");
+}
+
+is($contradictions, 0, 'no request got two different answers');
+note scalar(keys %acknowledged), ' requests were acknowledged';
+
+done_testing();
