@@ -21,6 +21,7 @@
 /* Whoever reuses a deleted key waits for its batch, so even a half-empty one must end. */
 #define LONGEST_BATCH_MS 100
 #define PROGRESS_EVERY_MS 5000
+#define KEYS_PER_STATEMENT 1000
 
 typedef struct Purge
 {
@@ -89,6 +90,33 @@ keep_pace(Purge *purge)
 				errmsg("expired idempotency keys purged so far: %lld", (long long) purge->removed));
 		purge->reported = now;
 	}
+
+	/* One step over every shard of a cluster can outlast the time limit. */
+	purge->stopped |= now >= options->until && purge->removed > 0 && store_is_distributed();
+}
+
+static void
+remove_group(Purge *purge, const List *group)
+{
+	for (int next = 0; next < list_length(group) && !purge->stopped;)
+	{
+		int64 room = Min(purge->options->batch_size - purge->batch_removed, KEYS_PER_STATEMENT);
+		List *ids = NIL;
+		int removed;
+
+		for (; next < list_length(group) && list_length(ids) < room; next++)
+			if (held_find(list_nth(group, next)) == NULL)
+				ids = lappend(ids, list_nth(group, next));
+		if (ids == NIL)
+			continue;
+
+		PushActiveSnapshot(GetTransactionSnapshot());
+		removed = store_delete_expired(ids);
+		PopActiveSnapshot();
+		purge->removed += removed;
+		purge->batch_removed += removed;
+		keep_pace(purge);
+	}
 }
 
 /* A snapshot lasts for one piece of work, so a long purge does not hold vacuum back. */
@@ -117,8 +145,8 @@ purge_step(Purge *purge, StoreSweep *sweep, MemoryContext per_key)
 		keep_pace(purge);
 	}
 
-	if (!sweep->quick_steps)
-		next_batch(purge);
+	for (int i = 0; i < list_length(sweep->groups); i++)
+		remove_group(purge, list_nth(sweep->groups, i));
 	keep_pace(purge);
 }
 
@@ -132,7 +160,9 @@ purge_run(const PurgeOptions *options)
 	StoreSweep sweep;
 
 	store_require_writable(NULL);
+	PushActiveSnapshot(GetTransactionSnapshot());
 	store_sweep_begin(&sweep, options->until != NEVER);
+	PopActiveSnapshot();
 	next_batch(&purge);
 
 	MemoryContextSwitchTo(per_step);

@@ -28,6 +28,7 @@
 #include "common/counters.h"
 #include "common/settings.h"
 #include "compat.h"
+#include "store/cluster.h"
 
 #define RESTART_SECONDS 5
 
@@ -89,7 +90,9 @@ has_keys_to_purge(void)
 	SPI_connect();
 	if (SPI_execute(HAS_KEYS_TO_PURGE, true, 1) != SPI_OK_SELECT)
 		elog(ERROR, "could not look for the extension");
-	found = SPI_processed > 0;
+
+	/* One purge reaches every shard. */
+	found = SPI_processed > 0 && (!store_is_distributed() || cluster_is_coordinator());
 	SPI_finish();
 	PopActiveSnapshot();
 	return found;

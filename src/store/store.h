@@ -109,7 +109,7 @@ extern void store_hold_lost(StoreHold hold);
 typedef struct StoreSweep
 {
 	bool done;
-	bool quick_steps; /* otherwise one step may read a whole table */
+	List *groups; /* the last step's other finds, as Lists for store_delete_expired */
 
 	/* Private to store. */
 	BlockNumber key_ranges;
@@ -117,13 +117,13 @@ typedef struct StoreSweep
 	BlockNumber first_range;
 	BlockNumber next_range;
 	BufferAccessStrategy ring;
-	int table;
-	StringInfo last_scope;
-	StringInfo last_key;
 } StoreSweep;
 
 /* Walks that may be cut short start "anywhere", so that together they reach every key. */
 extern void store_sweep_begin(StoreSweep *sweep, bool anywhere);
 extern List *store_sweep_step(StoreSweep *sweep);
+
+/* Deletes those of a group's keys that are still expired and not in use, and counts them. */
+extern int store_delete_expired(const List *ids);
 
 #endif

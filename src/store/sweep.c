@@ -3,13 +3,12 @@
  *	  Walking the tables for expired keys.
  *
  * A walk costs nothing on the write path, where an index on expiry would.  A
- * plain table is walked by pages, and a distributed one in key order.
+ * distributed table is walked by pages too, in routed_sweep.c.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/table.h"
-#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
 #include "storage/bufmgr.h"
@@ -19,7 +18,6 @@
 #include "store/tables.h"
 
 #define PAGES_PER_RANGE 32
-#define KEYS_PER_STEP 1000
 
 static List *
 add_key(List *keys, Datum scope, Datum key)
@@ -95,95 +93,45 @@ sweep_range(TableId table, BlockNumber range, BufferAccessStrategy ring)
 	return keys;
 }
 
-/* The ranges of both tables are numbered in one circle. */
-static List *
-step_by_pages(StoreSweep *sweep)
-{
-	BlockNumber range = sweep->next_range;
-
-	sweep->next_range = (range + 1) % sweep->ranges;
-	sweep->done = sweep->next_range == sweep->first_range;
-	if (range < sweep->key_ranges)
-		return sweep_range(TABLE_KEYS, range, sweep->ring);
-	return sweep_range(TABLE_WORK, range - sweep->key_ranges, sweep->ring);
-}
-
-static void
-remember(StringInfo position, const text *value)
-{
-	resetStringInfo(position);
-	appendBinaryStringInfo(position, VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value));
-}
-
-static List *
-step_in_key_order(StoreSweep *sweep)
-{
-	Oid types[] = {TEXTOID, TEXTOID, TIMESTAMPTZOID};
-	Datum values[] = {CStringGetTextDatum(sweep->last_scope->data),
-					  CStringGetTextDatum(sweep->last_key->data),
-					  TimestampTzGetDatum(GetCurrentTimestamp())};
-	char *query = psprintf("SELECT scope, key FROM idempotency.%s "
-						   "WHERE (key, scope) OPERATOR(pg_catalog.>) ($2, $1) "
-						   "AND expires_at OPERATOR(pg_catalog.<=) $3 ORDER BY key, scope LIMIT %d",
-						   tables_name(sweep->table), KEYS_PER_STEP);
-	MemoryContext caller = CurrentMemoryContext;
-	List *keys = NIL;
-
-	SPI_connect();
-	if (SPI_execute_with_args(query, lengthof(types), types, values, NULL, false, 0) !=
-		SPI_OK_SELECT)
-		elog(ERROR, "could not look for expired keys");
-	MemoryContextSwitchTo(caller);
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		bool isnull;
-
-		keys =
-			add_key(keys, SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull),
-					SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2, &isnull));
-	}
-	SPI_finish();
-
-	if (list_length(keys) == KEYS_PER_STEP)
-	{
-		remember(sweep->last_scope, ((StoreKey *) llast(keys))->scope);
-		remember(sweep->last_key, ((StoreKey *) llast(keys))->key);
-		return keys;
-	}
-	sweep->done = sweep->table == TABLE_WORK;
-	sweep->table = TABLE_WORK;
-	resetStringInfo(sweep->last_scope);
-	resetStringInfo(sweep->last_key);
-	return keys;
-}
-
 static BlockNumber
 count_ranges(TableId table)
 {
 	Relation relation = tables_open(table, AccessShareLock);
-	BlockNumber ranges = RelationGetNumberOfBlocks(relation) / PAGES_PER_RANGE + 1;
+	BlockNumber pages =
+		store_is_distributed() ? routed_count_pages(table) : RelationGetNumberOfBlocks(relation);
 
 	table_close(relation, AccessShareLock);
-	return ranges;
+	return pages / PAGES_PER_RANGE + 1;
 }
 
 void
 store_sweep_begin(StoreSweep *sweep, bool anywhere)
 {
 	*sweep = (StoreSweep){.key_ranges = count_ranges(TABLE_KEYS),
-						  .ring = GetAccessStrategy(BAS_BULKREAD),
-						  .table = TABLE_KEYS,
-						  .last_scope = makeStringInfo(),
-						  .last_key = makeStringInfo()};
-	sweep->quick_steps = store_form() == &direct_form;
+						  .ring = GetAccessStrategy(BAS_BULKREAD)};
 	sweep->ranges = sweep->key_ranges + count_ranges(TABLE_WORK);
 	if (anywhere)
 		sweep->first_range = murmurhash32((uint32) GetCurrentTimestamp()) % sweep->ranges;
 	sweep->next_range = sweep->first_range;
 }
 
+/* The ranges of both tables are numbered in one circle. */
 List *
 store_sweep_step(StoreSweep *sweep)
 {
-	return sweep->quick_steps ? step_by_pages(sweep) : step_in_key_order(sweep);
+	Relation keys = tables_open(TABLE_KEYS, AccessShareLock);
+	TableId table = sweep->next_range < sweep->key_ranges ? TABLE_KEYS : TABLE_WORK;
+	BlockNumber range = sweep->next_range - (table == TABLE_KEYS ? 0 : sweep->key_ranges);
+	List *found;
+
+	sweep->next_range = (sweep->next_range + 1) % sweep->ranges;
+	sweep->done = sweep->next_range == sweep->first_range;
+	sweep->groups = NIL;
+	if (store_form() == &direct_form)
+		found = sweep_range(table, range, sweep->ring);
+	else
+		found = routed_find_expired(table, range * PAGES_PER_RANGE, (range + 1) * PAGES_PER_RANGE,
+									&sweep->groups);
+	table_close(keys, AccessShareLock);
+	return found;
 }

@@ -105,6 +105,10 @@ extern const StoreForm routed_form;
 /* routed.c.  A plan that lasts as long as the session. */
 extern SPIPlanPtr routed_prepare(const char *text, int count, Oid *types);
 
+/* routed_sweep.c.  The pages of the largest shard, and one step of a sweep over all of them. */
+extern BlockNumber routed_count_pages(TableId table);
+extern List *routed_find_expired(TableId table, BlockNumber first, BlockNumber end, List **groups);
+
 /* store.c.  The form for the key table as tables_open last saw it. */
 extern const StoreForm *store_form(void);
 
