@@ -7,12 +7,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
+#include "admin/distribute.h"
 #include "common/call.h"
+#include "store/store.h"
 
 /*
  * Each privilege, its object, and whether the caller may grant it.  They are
@@ -78,6 +82,9 @@ idempotency_grant_access(PG_FUNCTION_ARGS)
 	needed = SPI_tuptable;
 	for (uint64 i = 0; i < needed->numvals; i++)
 		grant_one(needed->vals[i], needed->tupdesc, grantee);
+	if (store_relation_is_distributed(
+			RangeVarGetRelid(makeRangeVar("idempotency", "keys", -1), NoLock, false)))
+		distribute_view_grants();
 	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -16,7 +16,7 @@
 #include "utils/tuplestore.h"
 
 #include "state/query.h"
-#include "store/store.h"
+#include "store/cluster.h"
 
 #define MAX_PLANS 256
 
@@ -321,15 +321,30 @@ run_together(const Target *target, const RowQuery *query, const List *rows, List
 	return affected;
 }
 
+/* Citus can route a statement for one row, but not a join with rows that only this node has. */
+static uint64
+run_on_cluster(const Target *target, const RowQuery *query, const List *rows, List **results)
+{
+	int level = cluster_pin_formats();
+	uint64 affected;
+
+	if (query->kind != QUERY_SELECT && query->kind != QUERY_SELECT_TWO && store_is_distributed())
+		cluster_commit_atomically();
+	affected = run_singly(target, query, rows, results);
+	AtEOXact_GUC(true, level);
+	return affected;
+}
+
 uint64
 query_run(const Target *target, const RowQuery *query, const List *rows, List **results)
 {
 	if (rows == NIL)
 		return 0;
+	if (target->layout->distributed)
+		return run_on_cluster(target, query, rows, results);
 
 	/* Writes go together however few, so that rows can refer to each other in any order. */
-	if (list_length(rows) < (is_read(query) ? MIN_ROWS_TO_JOIN : 2) ||
-		store_relation_is_distributed(target->layout->relid))
+	if (list_length(rows) < (is_read(query) ? MIN_ROWS_TO_JOIN : 2))
 		return run_singly(target, query, rows, results);
 	return run_together(target, query, rows, results);
 }

@@ -74,8 +74,7 @@ selection_report_changed(const Target *target, const Row *selection)
 void
 selection_require_local(const Target *target, const char *function)
 {
-	if (target->relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE ||
-		store_relation_is_distributed(target->layout->relid))
+	if (target->relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE || target->layout->distributed)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("%s cannot be used on foreign or distributed table \"%s\"", function,
 					   target_name(target)),

@@ -24,6 +24,7 @@
 
 #include "state/query.h"
 #include "state/target.h"
+#include "store/store.h"
 
 #define MAX_LAYOUTS 128
 
@@ -143,6 +144,7 @@ load_layout(Relation relation)
 
 	load_columns(layout, RelationGetDescr(relation));
 	keys_load(layout, relation);
+	layout->distributed = store_relation_is_distributed(layout->relid);
 	layout->name = target_recorded_name(layout->relid);
 	layout->sql_name = quote_qualified_identifier(layout->name.schema, layout->name.table);
 	MemoryContextSwitchTo(caller);

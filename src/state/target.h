@@ -80,6 +80,7 @@ typedef struct Layout
 	Bitmapset *all_columns;
 	List *keys; /* of every unique index, the primary key first */
 	bool has_deferrable_index;
+	bool distributed; /* by Citus, as a reference table too */
 	dlist_head plans; /* see query.c */
 } Layout;
 
