@@ -1,0 +1,94 @@
+# The state helpers on local, reference and distributed targets.
+use strict;
+use warnings;
+
+use PsqlSession;
+use Test::More;
+use TestCitus qw(start_cluster value_on);
+
+my ($coordinator, @workers) = start_cluster();
+my $owner = PsqlSession->new($coordinator);
+is($owner->ask(<<~'SQL'), q{}, 'set up');
+	SELECT distribute();
+	CREATE TABLE plain (id integer, day date, total numeric CHECK (total >= 0), ratio float8,
+	                    span interval, note text, version integer, PRIMARY KEY (id, day));
+	CREATE TABLE copied (LIKE plain INCLUDING ALL); SELECT create_reference_table('copied');
+	CREATE TABLE spread (LIKE plain INCLUDING ALL); SELECT create_distributed_table('spread', 'id');
+	CREATE ROLE app LOGIN; GRANT ALL ON plain, copied, spread TO app; SELECT grant_access('app')
+	SQL
+
+for my $case (
+	(map { [ $coordinator, $_ ] } qw(plain copied spread)),
+	(map { [ $workers[0],  $_ ] } qw(copied spread)))
+{
+	my ($node, $table) = @$case;
+	my $from    = $node->name . " $table";
+	my $session = PsqlSession->new($node, 'app');
+	my $check   = sub {
+		my ($name, $sql, $expected) = @_;
+		$owner->ask("DELETE FROM $table; DELETE FROM keys");
+		is($session->ask($sql =~ s/TARGET/$table/gr), $expected, "$from: $name");
+	};
+
+	$check->('increment', <<~'SQL', '9 t|44 f|44 ID001 23514 44|10 10');
+		SELECT count(*) FROM generate_series(1, 9) AS n,
+		    increment('s', n::text, 'TARGET', '{"id": 1, "day": "2026-07-01"}', '{"total": 5, "ratio": 0.1}');
+		PREPARE debit (text, integer) AS SELECT applied, state -> 'total' FROM increment(
+		    's', $1, 'TARGET', '{"id": 1, "day": "2026-07-01"}', jsonb_build_object('total', -$2));
+		EXECUTE debit('d', 1); EXECUTE debit('d', 1); EXECUTE debit('d', 2); EXECUTE debit('e', 99);
+		SELECT growth, events FROM top_growth('TARGET', 'total'); SELECT count(*) FROM increments
+		SQL
+	$check->('increment_batch', <<~'SQL', '20 4 8|24');
+		PREPARE feed (integer) AS SELECT count(*) FILTER (WHERE applied) FROM increment_batch(
+		    's', 'TARGET', (SELECT jsonb_agg(jsonb_build_object('key', n::text, 'deltas', '{"total": 1}'::jsonb,
+		        'match', jsonb_build_object('id', n % 8, 'day', '2026-07-01'))) FROM generate_series(1, $1) AS n));
+		EXECUTE feed(20); EXECUTE feed(24); SELECT count(*), sum(total) FROM TARGET
+		SQL
+	$check->('add', <<~'SQL', 'ID003 t 3 3');
+		SELECT add('TARGET', '{"id": 1, "day": "2026-07-01"}', '{"total": 3}');
+		BEGIN; SELECT once('s', 'k');
+		SELECT add('TARGET', '{"id": 1, "day": "2026-07-01"}', '{"total": 3}') -> 'total';
+		COMMIT; SELECT total FROM TARGET
+		SQL
+	$check->('put', <<~'SQL', '20|0|0|0 2|20|0|0 0|0|22|0 0|0|0|22 23514 22|22');
+		PREPARE store (integer, integer, integer) AS SELECT * FROM put('TARGET',
+		    (SELECT jsonb_agg(jsonb_build_object('id', n, 'day', '2026-07-01', 'version', $2, 'total', $3 - n / 22))
+		     FROM generate_series(1, $1) AS n), version => '{version}');
+		EXECUTE store(20, 1, 1); EXECUTE store(22, 2, 1); EXECUTE store(22, 2, 1);
+		EXECUTE store(22, 1, 1); EXECUTE store(22, 3, 0);
+		SELECT count(*), count(*) FILTER (WHERE version = 2) FROM TARGET
+		SQL
+	$check->(q{the session's formats}, <<~'SQL', '1 2026-07-01|0.12345678901234566|-1 days -01:00:00|a\b');
+		SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard; SET extra_float_digits = 0;
+		SET standard_conforming_strings = off;
+		SELECT inserted FROM put('TARGET', $${"id": 1, "day": "2026-07-01", "span": "P-1DT-1H",
+		                                      "ratio": 0.12345678901234566, "note": "a\\b"}$$);
+		RESET ALL; SELECT day, ratio, span, note FROM TARGET
+		SQL
+	$check->('get_or_create and verify', <<~'SQL', 't f ID006');
+		SELECT created FROM get_or_create('TARGET', '{"id": 1, "day": "2026-07-01"}', '{"note": "a"}');
+		SELECT created FROM get_or_create('TARGET', '{"id": 1, "day": "2026-07-01"}');
+		SELECT verify('TARGET', '{"id": 1, "day": "2026-07-01", "note": "a"}', within => '{"id": 1}');
+		SELECT verify('TARGET', '{"id": 1, "day": "2026-07-01", "note": "b"}')
+		SQL
+	next if $table eq 'plain';
+	$check->('what is refused', <<~'SQL', '0A000 0A000 0A000 0A000 0');
+		SELECT converge('TARGET', '{"id": 1}', '[{"day": "2026-07-01"}]');
+		SELECT get_or_create('TARGET', '{"id": 1}', '{"day": "2026-07-01"}');
+		BEGIN ISOLATION LEVEL REPEATABLE READ;
+		SELECT get_or_create('TARGET', '{"id": 1, "day": "2026-07-01"}'); ROLLBACK;
+		SELECT rehearse($$INSERT INTO TARGET VALUES (1, '2026-07-01')$$);
+		SELECT count(*) FROM TARGET
+		SQL
+}
+
+# No query encloses an argument of EXECUTE, so Citus would commit each row on its own.
+my ($good, $bad) = map { value_on($_, 'spread', 'n') } @workers;
+is($owner->ask(<<~"SQL"), '23514 0', 'a put is all or nothing wherever it is called');
+	PREPARE show (bigint) AS SELECT \$1;
+	EXECUTE show((put('spread', '[{"id": $good, "day": "2026-07-01"},
+	                              {"id": $bad, "day": "2026-07-01", "total": -1}]')).inserted);
+	SELECT count(*) FROM spread
+	SQL
+
+done_testing();
