@@ -17,7 +17,13 @@ my ($db, $scope);
 my ($key, @fences, %runs, @undo, %seen);
 my $values = 0;
 
-sub pick { return $_[ rand @_ ] }
+sub pick
+{
+	my @choices = @_;
+
+	return $choices[ rand @choices ];
+}
+
 sub finished { return $key && $key->{state} =~ /completed|failed/ }
 
 # Errors are caught in the server, so that a transaction survives them.
@@ -29,7 +35,13 @@ sub call
 }
 
 sub some_fence { return $key && rand() < 0.8 ? $key->{fence} : pick(1, @fences[ -3 .. -1 ]) }
-sub holds { return $key && !finished() && $_[0] == $key->{fence} && ($key->{held} || $key->{doubtful}) }
+
+sub holds
+{
+	my ($fence) = @_;
+
+	return $key && !finished() && $fence == $key->{fence} && ($key->{held} || $key->{doubtful});
+}
 
 sub steps_text
 {
