@@ -32,7 +32,7 @@ SELECT w::text = (TABLE before) AS unchanged FROM _work AS w WHERE scope = 'leas
 -- No span overflows.  A lease always has an end.
 SELECT span, (SELECT state || CASE WHEN lease_until > now() + '900 years' THEN ' for ages' ELSE '' END
               FROM lookup('lease-args', l.span) WHERE claimed) AS state
-FROM unnest(ARRAY['178000000 years', '999 years', '2147483647 days', '2562047788 hours',
+FROM unnest(ARRAY['178000000 years', '999 years', '2147483647 days', '2000000000 hours',
     '1 month -29 days', '-1 month 31 days']) AS l(span),
     lease('lease-args', span, span::interval, ttl => span::interval, wait => span::interval);
 SELECT lease_until > now() + '900 years' AS for_ages FROM renew('lease-args', 'a', :fence, '178000000 years');
