@@ -120,14 +120,16 @@ sub interrupt_worker
 	$gate->query_safe('COMMIT');
 	$gate->quit;
 	$session->query_until(qr/sent/, "\\echo sent\n$command;\n");
-	eventually("SELECT count(*) > 0 FROM pg_locks WHERE classid = 'pg_database'::regclass AND mode = '$lock_mode'");
+	eventually("SELECT count(*) > 0 FROM pg_locks "
+		  . "WHERE classid = 'pg_database'::regclass AND mode = '$lock_mode'");
 	kill 'CONT', $pid;
 	my (undef, $failed) = $session->query('');
 	$session->quit;
 	return !$failed;
 }
 
-ask(q{INSERT INTO keys (scope, key, state) SELECT 'brief', g, 'c' FROM generate_series(1, 50000) g}, 'doomed');
+ask(q{INSERT INTO keys (scope, key, state) SELECT 'brief', g, 'c' FROM generate_series(1, 50000) g},
+	'doomed');
 ok(interrupt_worker('CREATE DATABASE copied TEMPLATE doomed ALLOW_CONNECTIONS false', 'ShareLock'),
 	'CREATE DATABASE goes through');
 ask('ALTER DATABASE copied ALLOW_CONNECTIONS true');

@@ -63,8 +63,9 @@ my %hostile = (
 		quoted(
 			qw(null true "" [] {} [null] [[]] [{}] {"":null} {"id":null} {"id":[1]} {"ctid":1}),
 			'[{"key": 1, "match": 1, "deltas": 1}]',
-			map { (qq({"id": 1, "total": $_}), qq({"max_attempts": $_}), qq({"deadline_seconds": $_}), "[$_]") }
-			  @numbers),
+			map {
+				(qq({"id": 1, "total": $_}), qq({"max_attempts": $_}), qq({"deadline_seconds": $_}), "[$_]")
+			} @numbers),
 		'deep_array()', 'deep_object()', q{deep_object() || '{"id": 1}'}, 'big_json()'
 	],
 	bytea    => [ quoted('', '\x00'), 'textsend(big_text())' ],
@@ -88,7 +89,9 @@ my %hostile = (
 	tid      => [ quoted('(0,0)', '(0,65535)', '(4294967295,1)') ],
 	regrole  => [ 0, 1, quoted('pg_monitor') ],
 	regclass => [ 0, 1, quoted(qw(target_pkey pg_stat_activity large keys)) ],
-	'"any"'  => [ '1e131071', "'NaN'::float8", 'ROW()', 'deep_array()', 'big_text()', "'{{1},{NULL}}'::int[]" ],
+	'"any"'  => [
+		'1e131071', "'NaN'::float8", 'ROW()', 'deep_array()', 'big_text()', "'{{1},{NULL}}'::int[]"
+	],
 );
 $hostile{'double precision'} = [ quoted(qw(1.7e308 5e-324 NaN -Infinity)) ];
 $hostile{oid} = $hostile{regclass} = [ map { "${_}::regclass" } @{ $hostile{regclass} } ];
@@ -168,7 +171,8 @@ for my $function (@functions)
 		my ($outcome) = ($sleeps ? $impatient : $patient)->query("SELECT try(\$q\$$call\$q\$)");
 
 		$outcomes{ substr $outcome, 0, 5 }++;
-		push @faults, "$call: $outcome" if $outcome =~ /^(XX|53|42883)/ || ($outcome =~ /^(57|\z)/ && !$sleeps);
+		push @faults, "$call: $outcome"
+		  if $outcome =~ /^(XX|53|42883)/ || ($outcome =~ /^(57|\z)/ && !$sleeps);
 	}
 	is(join("\n", @faults), '', "$name($types)");
 	note join ' ', map { "$_=$outcomes{$_}" } sort keys %outcomes;
