@@ -174,6 +174,7 @@ claim_keys(KeyCall *call, const List *events)
 	ListCell *cell;
 
 	list_sort(sorted, compare_events);
+	store_expect_holds(list_length(events));
 	foreach (cell, sorted)
 	{
 		Event *event = lfirst(cell);

@@ -27,6 +27,9 @@
 
 #define MAX_HELD_LOCKS 32
 
+/* A permit allows this many more.  All permits together cover a third of the lock table. */
+#define LOCKS_PER_PERMIT 1000
+
 typedef struct Probe
 {
 	TransactionId busy; /* an open transaction that has written the key */
@@ -34,6 +37,7 @@ typedef struct Probe
 } Probe;
 
 static int held_locks;
+static LOCKTAG permit; /* the last one tried */
 
 /* Replays come in runs, and probing before locking pays only for a replay. */
 static bool expect_finished;
@@ -239,12 +243,35 @@ direct_remove(Relation relation, TableId table, Entry *entry, bool known)
 		heap_remove(relation, tid);
 }
 
+static bool
+has_permit(void)
+{
+	return compat_lock_held(&permit, ExclusiveLock);
+}
+
+void
+store_expect_holds(int count)
+{
+	int64 permits = (int64) max_locks_per_xact * MaxBackends / 3 / LOCKS_PER_PERMIT;
+
+	if (count <= MAX_HELD_LOCKS - held_locks || XactReadOnly)
+		return;
+
+	/* The lock table serves every database, so a permit belongs to none. */
+	for (int i = 0; i < permits && !has_permit(); i++)
+	{
+		SET_LOCKTAG_ADVISORY(permit, InvalidOid, 0, i, SPACE_BATCH_PERMIT);
+		(void) locks_try(&permit, ExclusiveLock);
+	}
+}
+
 static StoreHold
 direct_hold(Entry *entry)
 {
 	StoreHold hold = {.has_row = true};
 
-	if (held_locks < MAX_HELD_LOCKS)
+	if (held_locks < MAX_HELD_LOCKS ||
+		(held_locks < MAX_HELD_LOCKS + LOCKS_PER_PERMIT && has_permit()))
 	{
 		held_locks++;
 		return (StoreHold){.locked = true, .has_row = entry->exists};

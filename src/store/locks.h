@@ -18,7 +18,8 @@ typedef enum LockSpace
 	SPACE_KEY = 0x4900,
 	SPACE_QUOTA,
 	SPACE_LANE_TAKE,
-	SPACE_LANE_PARKING
+	SPACE_LANE_PARKING,
+	SPACE_BATCH_PERMIT
 } LockSpace;
 
 extern uint64 locks_hash(const StoreKey *names);

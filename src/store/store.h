@@ -92,6 +92,9 @@ extern void store_delete(Entry *entry);
 /* In place of store_unlock: keeps the key until store_drop_hold or a rollback. */
 extern StoreHold store_hold(Entry *entry);
 
+/* Lets a batch keep more of its keys without writing a row for each, if there is room. */
+extern void store_expect_holds(int count);
+
 /* Write or give up a held key.  The hold stays, in case a savepoint undoes them. */
 extern void store_write_held(StoreHold hold, const KeyRow *row);
 extern void store_vacate_held(StoreHold hold, const StoreKey *id);
