@@ -57,6 +57,22 @@ run(const char *script)
 		elog(ERROR, "could not run \"%s\"", script);
 }
 
+/*
+ * Runs PL/pgSQL on every worker, outside this transaction.  The timeout is for a
+ * lock of our own, which no deadlock check would see.
+ */
+static const char *
+first_failure_on_workers(const char *statements)
+{
+	const char *block = psprintf("BEGIN SET LOCAL lock_timeout = '10s'; "
+								 "SET LOCAL search_path = pg_catalog, pg_temp; %s; END",
+								 statements);
+
+	return ask("SELECT format('Node %s:%s answered: %s', nodename, nodeport, result) "
+			   "FROM run_command_on_workers($1) WHERE NOT success LIMIT 1",
+			   psprintf("DO %s", quote_literal_cstr(block)));
+}
+
 static void
 require_owner(void)
 {
@@ -103,17 +119,15 @@ refuse_unfinished_tasks(void)
 /*
  * Keys that were recorded through a worker lie in its own copy of the table, and
  * would be forgotten.  Citus has locked out the writers by now, and this separate
- * connection still sees a plain table.
+ * connection still sees a plain table, or none if this transaction created it.
  */
 static void
 refuse_keys_on_workers(void)
 {
-	const char *problem =
-		ask("SELECT format('Node %s:%s %s.', nodename, nodeport, "
-			"    CASE WHEN success THEN 'has keys of its own' ELSE 'answered: ' || result END) "
-			"FROM run_command_on_workers($1) WHERE NOT success OR result <> 'f' LIMIT 1",
-			"SELECT EXISTS (SELECT FROM idempotency.keys) "
-			"OR EXISTS (SELECT FROM idempotency._work)");
+	const char *problem = first_failure_on_workers(
+		"IF to_regclass('idempotency.keys') IS NULL THEN RETURN; END IF; "
+		"IF EXISTS (TABLE idempotency.keys) OR EXISTS (TABLE idempotency._work) "
+		"THEN RAISE 'this node has keys of its own'; END IF");
 
 	if (problem != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -167,12 +181,7 @@ distribute_view_grants(void)
 	if (grants == NULL)
 		return;
 
-	/* The timeout is for a lock of the caller's own, which no deadlock check would see. */
-	problem = ask("SELECT format('Node %s:%s answered: %s', nodename, nodeport, result) "
-				  "FROM run_command_on_workers($1) WHERE NOT success LIMIT 1",
-				  psprintf("DO %s",
-						   quote_literal_cstr(
-							   psprintf("BEGIN SET LOCAL lock_timeout = '10s'; %s; END", grants))));
+	problem = first_failure_on_workers(grants);
 	if (problem != NULL)
 		ereport(WARNING, errcode(ERRCODE_WARNING_PRIVILEGE_NOT_GRANTED),
 				errmsg("could not grant access to the idempotency views on every worker"),

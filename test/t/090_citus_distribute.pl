@@ -62,6 +62,7 @@ is(replays($claimer), 60, 'an older session on the coordinator replays every key
 is(replays($worker),  60, 'so does one on a worker');
 is($worker->ask("SELECT complete('old', 'lease', '1', $fence)"), 1, 'a lease keeps its fence');
 is($worker->ask(q{SELECT result ->> 'stopped' FROM failures}), 'cancelled', 'a failed task stays');
+is($worker->ask(q{SELECT retry('old', 'task')}), '0A000', 'but cannot be retried');
 is($owner->ask(q{SELECT pg_relation_size('keys') + pg_relation_size('_work')}),
 	0, 'no local copy is left');
 
@@ -89,7 +90,7 @@ sub check_grants
 	my $views  = 'SELECT count(*) > 0 FROM stats, failures LEFT JOIN pending USING (scope, key)';
 	for my $role (qw(early late))
 	{
-		my $use = "SELECT count(*) FROM once_batch('$role $name', '{a,b,c,d,e,f}', wait => '1 min')";
+		my $use = "SELECT count(*) FROM once_batch('$role $name', '{a,b,c,d,e,f}', '1 min')";
 		is(PsqlSession->new($node, $role)->ask("$use; $use; $views"), '6 0 t', "$role on $name");
 	}
 	is( PsqlSession->new($node, 'reader')
@@ -132,5 +133,11 @@ is($owner->ask("SELECT state FROM lookup('old', '$key')"), 'completed', 'it hold
 is(replays($_), 60, 'every key still replays') for $claimer, $worker, PsqlSession->new($third);
 is($worker->ask("SELECT complete('moved', 'lease', '2', $fence)"), 2, 'a lease survives too');
 check_grants($third);
+
+$owner->ask('SET client_min_messages = warning; DROP EXTENSION idempotency');
+is($owner->ask(<<~'SQL'), 't', 'one transaction can install, distribute and use it');
+	BEGIN; CREATE EXTENSION idempotency; SELECT distribute(); SELECT once('anew', 'k'); COMMIT
+	SQL
+is($worker->ask(q{SELECT once('anew', 'k')}), 'f', 'and older sessions follow');
 
 done_testing();
