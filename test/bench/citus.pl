@@ -41,12 +41,12 @@ sub processor_time
 	my $ticks = 0;
 	for my $port (@ports)
 	{
-		$ticks += sum((split q{ }, s/.*\) //r)[ 11 .. 14 ]) for split /\n/, on($port, \&sql, <<~'SQL');
+		my $stats = on($port, \&sql, <<~'SQL');
 			SELECT pg_read_file(format('/proc/%s/stat', pid), 0, 1000, true)
 			FROM (SELECT pid FROM pg_stat_activity UNION
 			      SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::integer) AS processes
-			WHERE pg_stat_file(format('/proc/%s', pid), true) IS NOT NULL
 			SQL
+		$ticks += sum((split q{ }, s/.*\) //r)[ 11 .. 14 ]) for grep { length } split /\n/, $stats;
 	}
 	return $ticks / 100;
 }
@@ -59,7 +59,8 @@ sub measure
 	my $started = time;
 	on($ports->[0], $action);
 	my $elapsed = time - $started;
-	return { time => 1e6 * $elapsed / $items, cpu => 1e6 * (processor_time(@$ports) - $before) / $items };
+	my $used    = processor_time(@$ports) - $before;
+	return { time => 1e6 * $elapsed / $items, cpu => 1e6 * $used / $items };
 }
 
 # $run takes a number of items. The single server makes more calls, to outlast a clock tick.
@@ -76,7 +77,8 @@ sub compare
 	my $samples = rounds(
 		ours   => $contender->([ $coordinator, @workers ], scaled($items)),
 		single => $contender->([$single],                  scaled($items * ($prepare ? 1 : 5))));
-	my @rows = map { record($title, $samples, others => ['single'], cost => 1, metric => $_) } qw(time cpu);
+	my @rows =
+	  map { record($title, $samples, others => ['single'], cost => 1, metric => $_) } qw(time cpu);
 	printf "| %s | %.1f (%.1f to %.1f) | %.1f (%.1f to %.1f) | %.0f µs |\n", $title,
 	  (map { @$_{qw(ratio low high)} } @rows), $rows[1]{our_cost};
 	return;

@@ -1,4 +1,4 @@
-# One connection that outlives errors, for tests that interleave several.
+# A connection for whole scripts, whose answers include every error. Session.pm runs one statement.
 package PsqlSession;
 
 use strict;

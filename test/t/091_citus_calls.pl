@@ -38,7 +38,7 @@ for my $case ([ $coordinator, $keys[0] ], map { [ $workers[0], $_ ] } @keys)
 			$expected, "$from: $name");
 	};
 
-	$check->('claim, complete and replay', <<~"SQL", 't {"a": 1.50} f|{"a": 1.50}|\x00ff|f ID001 1');
+	$check->('claim and replay', <<~"SQL", 't {"a": 1.50} f|{"a": 1.50}|\x00ff|f ID001 1');
 		BEGIN; SELECT claimed FROM claim(ID, '1'); $pay;
 		SELECT complete(ID, '{"a": 1.50}', body => '\\x00ff'); COMMIT;
 		SELECT * FROM claim(ID, '1.0'); SELECT claim(ID, '2'); $balance

@@ -9,7 +9,6 @@ use Time::HiRes qw(time sleep);
 
 my ($coordinator, @workers) = start_cluster(conf => <<~'CONF');
 	deadlock_timeout = 200ms
-	lock_timeout = 0
 	CONF
 my @nodes = ($coordinator, @workers);
 my ($owner, $near, $far) = map { PsqlSession->new($_) } @nodes;
@@ -60,8 +59,9 @@ for my $scope (qw(new expired))
 	is(join(q{}, sort map { $_->answer } $near, $far), 'ft', "$scope: one waiter takes over");
 }
 
+# With the aggregate, Citus runs this on the key's node.
 my $timeout_there =
-  "SELECT current_setting('lock_timeout'), count(*) > 9 FROM keys WHERE key = '$key' AND scope = ''";
+  "SELECT current_setting('lock_timeout'), count(*) FROM keys WHERE key = '$key' AND scope = ''";
 $far->ask("BEGIN; SELECT claim('wait', '$key')");
 for my $session ($owner, $near)
 {
@@ -74,7 +74,7 @@ for my $session ($owner, $near)
 	is($session->ask(<<~"SQL"), '57014', 'so does statement_timeout');
 		SET statement_timeout = 300; SELECT once('wait', '$key', wait => '1 hour'); RESET ALL
 		SQL
-	is($session->ask(<<~"SQL"), 't 0|f ID002 0|f 0', 'lock_timeout is restored either way');
+	is($session->ask(<<~"SQL"), 't 0|0 ID002 0|0 0', 'lock_timeout is restored either way');
 		BEGIN; SELECT once('free', '$key', wait => '1 min'); $timeout_there;
 		SAVEPOINT a; SELECT once('wait', '$key', wait => '0'); ROLLBACK TO a; $timeout_there;
 		SHOW lock_timeout; ROLLBACK
@@ -119,7 +119,8 @@ await_waiters($workers[0], 1);
 $far->ask('COMMIT');
 is($owner->answer, 'ID003', 'a lapsed holder loses to a takeover on another node');
 $owner->begin("SELECT result FROM await('lease', '$key', '3 min')");
-await_true($coordinator, "count(*) > 0 FROM pg_stat_activity WHERE query LIKE 'SELECT result FROM aw%'");
+await_true($coordinator, q{count(*) > 0 FROM pg_stat_activity WHERE query ~ '^SELECT.* await[(]'
+	AND pid <> pg_backend_pid()});
 $far->ask("SELECT complete('lease', '$key', '2', $next)");
 is($owner->answer, 2, 'await sees it finish');
 

@@ -16,14 +16,15 @@ $coordinator->safe_psql('postgres', <<~'SQL');
 	SQL
 my $key     = key_on($workers[0]);
 my $account = value_on($workers[1], 'accounts', 'n');
-my $fence   = $coordinator->safe_psql('postgres', "SELECT fence FROM lease('held', '$key', '1 hour')");
+my $fence =
+  $coordinator->safe_psql('postgres', "SELECT fence FROM lease('held', '$key', '1 hour')");
 
 # What Citus sent, in the form of the table's last three columns.
 sub observe
 {
 	my ($sql) = @_;
-	my (undef, undef, $log) = $coordinator->psql('postgres', "SET citus.log_remote_commands = on;\n$sql",
-		on_error_die => 1);
+	my (undef, undef, $log) =
+	  $coordinator->psql('postgres', "SET citus.log_remote_commands = on; $sql", on_error_die => 1);
 	my (@verbs, @nodes, $total);
 	while ($log =~ /NOTICE:  issuing (\w+).*?DETAIL:  on server (\S+)/sg)
 	{
@@ -35,11 +36,13 @@ sub observe
 	return join ' | ', join(', ', @verbs), $total, scalar uniq @nodes;
 }
 
-my $execute = "SELECT execute('execute', '$key', 'UPDATE accounts SET balance = 1 WHERE id = $account')";
-my @calls   = (
+my $execute =
+  "SELECT execute('execute', '$key', 'UPDATE accounts SET balance = 1 WHERE id = $account')";
+my @calls = (
 	[ '`once`'                       => "SELECT once('once', '$key')" ],
 	[ '`once`, with `wait`'          => "SELECT once('wait', '$key', wait => '1 min')" ],
-	[ '`claim` and `complete`'       => "BEGIN; SELECT claim('c', '$key'); SELECT complete('c', '$key'); COMMIT" ],
+	[ '`claim` and `complete`' =>
+		  "BEGIN; SELECT claim('c', '$key'); SELECT complete('c', '$key'); COMMIT" ],
 	[ '`execute` of one `UPDATE`'    => $execute ],
 	[ '`increment` of a row that exists' =>
 		  qq{SELECT increment('i', '$key', 'accounts', '{"id": $account}', '{"balance": 1}')} ],
