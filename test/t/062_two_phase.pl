@@ -5,8 +5,12 @@ use warnings;
 use Test::More;
 use TestNode qw(start_node);
 
-my $node = start_node('two_phase',
-	conf => "max_prepared_transactions = 5\nsearch_path = 'public, idempotency'");
+# A call that wrongly waits for a prepared transaction would otherwise wait forever.
+my $node = start_node('two_phase', conf => <<~'CONF');
+	max_prepared_transactions = 5
+	search_path = 'public, idempotency'
+	statement_timeout = 60s
+	CONF
 
 sub ask
 {
