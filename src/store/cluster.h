@@ -27,4 +27,9 @@ extern void cluster_wait(const StoreKey *id, TimestampTz wait, void (*step)(void
 
 extern bool cluster_is_coordinator(void);
 
+/* moves.c.  One goes before any statement on a key, and the other, which raises 40001, after a
+ * write. */
+extern void moves_note_placements(void);
+extern void moves_check_written(const StoreKey *id);
+
 #endif

@@ -23,7 +23,8 @@
 
 #define WHERE_KEY "WHERE scope OPERATOR(pg_catalog.=) $%d AND key OPERATOR(pg_catalog.=) $%d"
 
-/* Those before STATEMENT_PLACE take the scope and key, and the others a whole row. */
+/* Those before STATEMENT_PLACE take the scope and key, and the others a whole row.
+ * Those from STATEMENT_DELETE on write. */
 typedef enum Statement
 {
 	STATEMENT_READ,
@@ -129,6 +130,7 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 			types[i] = TupleDescAttr(shape, i)->atttypid;
 	}
 
+	moves_note_placements();
 	SPI_connect();
 	if (plans[table][statement] == NULL)
 		plans[table][statement] =
@@ -147,6 +149,8 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 	}
 	SPI_finish();
 	AtEOXact_GUC(true, level);
+	if (statement >= STATEMENT_DELETE)
+		moves_check_written(&entry->id);
 	return found;
 }
 

@@ -112,7 +112,10 @@ $worker->begin(<<~'SQL');
 	DO $$ BEGIN
 	    FOR n IN 1 .. 100000 LOOP
 	        EXIT WHEN (lookup('moved', 'stop')).state = 'completed';
-	        INSERT INTO sent SELECT n WHERE once('moving', n::text);
+	        BEGIN
+	            INSERT INTO sent SELECT n WHERE once('moving', n::text);
+	        EXCEPTION WHEN serialization_failure THEN NULL;
+	        END;
 	        COMMIT;
 	        PERFORM pg_sleep(0.02);
 	    END LOOP;
@@ -123,7 +126,7 @@ is( $owner->ask(<<~'SQL'), 't', 'the shards are rebalanced');
 	SELECT rebalance_table_shards('keys', rebalance_strategy => 'by_shard_count');
 	SELECT once('moved', 'stop')
 	SQL
-is($worker->answer, q{}, 'no call failed meanwhile');
+is($worker->answer, q{}, 'calls go on meanwhile');
 is( $worker->ask(<<~'SQL'), 't|0', 'and none was forgotten');
 	SELECT count(*) > 0, count(*) FILTER (WHERE once('moving', key)) FROM sent
 	SQL
@@ -133,6 +136,19 @@ is($owner->ask("SELECT state FROM lookup('old', '$key')"), 'completed', 'it hold
 is(replays($_), 60, 'every key still replays') for $claimer, $worker, PsqlSession->new($third);
 is($worker->ask("SELECT complete('moved', 'lease', '2', $fence)"), 2, 'a lease survives too');
 check_grants($third);
+
+# Citus would send this write to the copy that the move left behind.
+$owner->ask("SELECT once('stale', '$key', ttl => '1 us')");
+$worker->ask("BEGIN; SELECT lookup('read', '$key')");
+$claimer->ask("BEGIN; SELECT claim('stale', '$key')");
+is($owner->ask(<<~"SQL"), q{}, 'a shard moves under two open transactions');
+	SELECT citus_move_shard_placement(get_shard_id_for_distribution_column('keys', '$key'),
+	    '127.0.0.1', @{[ $third->port ]}, '127.0.0.1', @{[ $workers[1]->port ]}, 'block_writes')
+	SQL
+is($worker->ask("SELECT once('read', '$key'); ROLLBACK"), '40001', 'one that read it must retry');
+is($claimer->ask("SELECT complete('stale', '$key'); ROLLBACK"),
+	'40001', 'so must one whose row lock was left behind');
+is($worker->ask("SELECT once('read', '$key')"), 't', 'and the retry works');
 
 $owner->ask('SET client_min_messages = warning; DROP EXTENSION idempotency');
 is($owner->ask(<<~'SQL'), 't', 'one transaction can install, distribute and use it');
