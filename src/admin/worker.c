@@ -115,9 +115,9 @@ idempotency_worker_main(Datum database)
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
+	pgstat_report_activity(STATE_RUNNING, "purging expired idempotency keys");
 	if (has_keys_to_purge())
 	{
-		pgstat_report_activity(STATE_RUNNING, "purging expired idempotency keys");
 		MemoryContextSwitchTo(TopMemoryContext);
 		(void) purge_run(&options);
 	}

@@ -114,8 +114,9 @@ sub interrupt_worker
 	my $gate    = $node->background_psql('doomed');
 
 	$gate->query_safe('BEGIN; LOCK keys; UPDATE keys SET expires_at = now()');
-	my $pid;
-	$pid = ask("SELECT pid $busy AND wait_event_type = 'Lock'") until $pid;
+	my ($pid, $deadline) = (undef, time + 60);
+	$pid = ask("SELECT pid $busy AND wait_event_type = 'Lock'") while !$pid && time < $deadline;
+	$pid or die 'the worker never came';
 	kill 'STOP', $pid;
 	$gate->query_safe('COMMIT');
 	$gate->quit;

@@ -103,7 +103,10 @@ $near->ask("BEGIN; SELECT once('deadlock', '$key')");
 $far->ask("BEGIN; SELECT once('deadlock', '$other')");
 $near->begin("SELECT once('deadlock', '$other'); COMMIT");
 $far->begin("SELECT once('deadlock', '$key'); COMMIT");
-is(join(q{ }, sort map { $_->answer } $near, $far), '40P01 t', 'a deadlock across nodes is broken');
+
+# Each node runs a detector of its own, so both sides may be cancelled.
+like(join(q{ }, sort map { $_->answer } $near, $far),
+	qr/^40P01 (?:t|40P01)$/, 'a deadlock across nodes is broken');
 
 $owner->ask(q{BEGIN; SELECT once_batch('batch', '{k1,k9}')});
 $near->begin(q{SELECT count(*) FROM once_batch('batch', '{k1,k2,k3,k4,k5,k6,k7,k8,k9}')});
