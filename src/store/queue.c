@@ -170,6 +170,8 @@ due_advance(DueScan *scan, int run)
 	{
 		if (walk_row(walk)->due_at <= scan->now)
 			return;
+		if (due_stages[run] == STAGE_READY)
+			continue;
 
 		/* The rest of this priority is due later still. */
 		walk->keys[2].sk_argument = Int32GetDatum(walk->row.priority - 1);
@@ -191,6 +193,7 @@ queue_due_begin(const text *queue, TimestampTz now, int min_priority, int max_pr
 	for (int run = 0; run < lengthof(due_stages); run++)
 	{
 		bool taken = due_stages[run] == STAGE_TAKEN;
+		int key_count = taken ? 5 : 4;
 		IndexWalk *walk;
 
 		if (due_stages[run] != STAGE_READY)
@@ -200,8 +203,13 @@ queue_due_begin(const text *queue, TimestampTz now, int min_priority, int max_pr
 			if (!walk_next_visible(timers))
 				continue;
 		}
+		else if (min_priority == 0 && max_priority == MAX_PRIORITY)
+		{
+			/* A scan tests each key on a whole page of entries, so needless ones are dear. */
+			key_count = 2;
+		}
 
-		walk = scan->runs[run] = walk_begin(TABLE_WORK, INDEX_BY_PRIORITY, taken ? 5 : 4);
+		walk = scan->runs[run] = walk_begin(TABLE_WORK, INDEX_BY_PRIORITY, key_count);
 		key_stage(walk->keys, queue, due_stages[run]);
 		ScanKeyInit(&walk->keys[2], 3, BTLessEqualStrategyNumber, F_INT4LE,
 					Int32GetDatum(max_priority));

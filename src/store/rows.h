@@ -53,6 +53,8 @@ typedef struct KeyRow
 	const Stored *detail;
 } KeyRow;
 
+#define MAX_PRIORITY 100
+
 /* WorkRow.stage, which only tasks have */
 #define STAGE_READY 'r'
 #define STAGE_LATER 'l'

@@ -155,7 +155,7 @@ idempotency_submit(PG_FUNCTION_ARGS)
 {
 	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_TASK};
 	Jsonb *request = key_arg_stored(fcinfo, 2, &call.id, "request");
-	int32 priority = arg_int_between(fcinfo, 3, "priority", 50, 0, 100);
+	int32 priority = arg_int_between(fcinfo, 3, "priority", 50, 0, MAX_PRIORITY);
 	TimestampTz run_at = arg_run_at(fcinfo, 4);
 	Limits limits = arg_limits(fcinfo, &call.id);
 	text *queue =

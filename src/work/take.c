@@ -55,7 +55,7 @@ take_preempts(const WorkRow *holder, TimestampTz now)
 
 	if (holder->queue == NULL || holder->priority >= PREEMPTIBLE_BELOW || store_is_distributed())
 		return false;
-	scan = queue_due_begin(holder->queue, now, URGENT_PRIORITY, 100);
+	scan = queue_due_begin(holder->queue, now, URGENT_PRIORITY, MAX_PRIORITY);
 	do
 		task = queue_due_next(scan);
 	while (task != NULL && (key_work_state(task, now) != KEY_QUEUED ||
@@ -64,7 +64,7 @@ take_preempts(const WorkRow *holder, TimestampTz now)
 	if (task != NULL)
 		return true;
 	tidy_begin(&tidy, holder->queue, now);
-	return tidy_stalled_lanes(&tidy, now, URGENT_PRIORITY, 100) != NIL;
+	return tidy_stalled_lanes(&tidy, now, URGENT_PRIORITY, MAX_PRIORITY) != NIL;
 }
 
 static void
@@ -223,8 +223,9 @@ idempotency_take(PG_FUNCTION_ARGS)
 	take.queue = key_arg_name(fcinfo, 0, "queue", MAX_SCOPE_BYTES);
 	take.duration = arg_duration(fcinfo, 1, "duration");
 	take.max_tasks = arg_int_between(fcinfo, 2, "max_tasks", 1, 1, PG_INT32_MAX);
-	take.min_priority = arg_int_between(fcinfo, 4, "min_priority", 0, 0, 100);
-	take.max_priority = arg_int_between(fcinfo, 5, "max_priority", 100, take.min_priority, 100);
+	take.min_priority = arg_int_between(fcinfo, 4, "min_priority", 0, 0, MAX_PRIORITY);
+	take.max_priority =
+		arg_int_between(fcinfo, 5, "max_priority", MAX_PRIORITY, take.min_priority, MAX_PRIORITY);
 	take.max_running = arg_int_between(fcinfo, 6, "max_running", NO_QUOTA, 0, PG_INT32_MAX);
 	store_require_writable(NULL);
 	store_require_local("take", TASKS_ARE_LOCAL_HINT);
