@@ -7,10 +7,12 @@ use warnings;
 use Exporter qw(import);
 use File::Basename qw(dirname);
 use File::Temp;
+use IPC::Open2 qw(open2);
 use IPC::Run   qw(run);
 use List::Util qw(max min);
+use Time::HiRes qw(time);
 
-our @EXPORT_OK = qw(sql load timed pgbench rounds record scaled median);
+our @EXPORT_OK = qw(sql load ask alternate pgbench rounds record scaled);
 
 our @ROWS;
 
@@ -37,20 +39,57 @@ sub load
 	return sql("\\i '@{[ dirname(__FILE__) ]}/$name'");
 }
 
-# Microseconds, WAL bytes and peak private memory per item for a statement, in a session that runs
-# $setup first.
-sub timed
+my %sessions;
+
+# Each contender has a database of its own, a copy of the default one, and a session in it.
+sub session
 {
-	my ($setup, $statement, $items) = @_;
-	my @lines = split /\n/, sql(<<"SQL");
-$setup;
-SELECT bench.peak_memory() AS memory, clock_timestamp() AS started, pg_current_wal_insert_lsn() AS lsn \\gset
-$statement;
-SELECT extract(epoch FROM clock_timestamp() - :'started') * 1e6,
-       pg_current_wal_insert_lsn() - :'lsn', bench.peak_memory() - :memory;
-SQL
-	my ($time, $wal, $memory) = split /[|]/, $lines[-1];
-	return { time => $time / $items, wal => $wal / $items, memory => $memory / $items };
+	my ($contender) = @_;
+	return $sessions{$contender} if $sessions{$contender};
+	my $database = 'contender_' . keys %sessions;
+	sql("CREATE DATABASE $database TEMPLATE $ENV{PGDATABASE}");
+	open2(my $from, my $to, qw(psql -XAtq -v ON_ERROR_STOP=1), $database);
+	return $sessions{$contender} = { from => $from, to => $to };
+}
+
+# Runs statements in a contender's session, and returns their last line.
+sub ask
+{
+	my ($contender, $statements) = @_;
+	my $session = session($contender);
+	my $answer;
+	print { $session->{to} } "$statements;\n\\echo <end>\n";
+	while (defined(my $line = readline $session->{from}))
+	{
+		chomp $line;
+		return $answer if $line eq '<end>';
+		$answer = $line;
+	}
+	die "$contender failed in: $statements\n";
+}
+
+# Takes a statement for each contender, in which :step counts from 0. They take turns at every
+# step, so that a machine whose speed drifts is fair to all. Returns each one's microseconds and
+# WAL bytes per item.
+sub alternate
+{
+	my ($steps, $items_per_step, %statements) = @_;
+	my @order = sort keys %statements;
+	my $items = $steps * $items_per_step;
+	my %totals;
+	for my $step (0 .. $steps - 1)
+	{
+		for my $contender (@order)
+		{
+			my $wal     = ask($contender, 'SELECT pg_current_wal_insert_lsn()');
+			my $started = time;
+			ask($contender, $statements{$contender} =~ s/:step/$step/gr);
+			$totals{$contender}{time} += (time - $started) * 1e6 / $items;
+			$totals{$contender}{wal}  += ask($contender, "SELECT pg_current_wal_insert_lsn() - '$wal'") / $items;
+		}
+		push @order, shift @order;
+	}
+	return \%totals;
 }
 
 # Microseconds per transaction over all clients, and the 99th percentile of latency.
@@ -61,7 +100,7 @@ sub pgbench
 	local $ENV{PGOPTIONS} = "-c synchronous_commit=$synchronous";
 	my @command = (
 		qw(pgbench -n -M prepared -f - -l), "--log-prefix=$logs/log",
-		'-T', scaled(2), '-c', $clients, '-j', min($clients, 2));
+		'-T', 1, '-c', $clients, '-j', min($clients, 2));
 	run(\@command, \$script, \my $output, \my $errors) or die "pgbench failed: $script\n";
 	my ($rate) = $output =~ /^tps = ([\d.]+)/m;
 
@@ -70,16 +109,15 @@ sub pgbench
 	return { time => 1e6 / $rate, p99 => $latencies[ 0.99 * $#latencies ] };
 }
 
-# Takes names and subs. Each round starts with another contender, to spread drift evenly.
+# Repeats a round, which returns figures by contender. Returns a list of them for each.
 sub rounds
 {
-	my (%contenders) = @_;
-	my @names = sort keys %contenders;
+	my ($round) = @_;
 	my %samples;
 	for (1 .. $ROUNDS)
 	{
-		push @{ $samples{$_} }, $contenders{$_}->() for @names;
-		push @names, shift @names;
+		my $figures = $round->();
+		push @{ $samples{$_} }, $figures->{$_} for keys %$figures;
 	}
 	return \%samples;
 }

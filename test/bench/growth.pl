@@ -2,34 +2,28 @@
 use strict;
 use warnings;
 
-use Bench qw(sql load timed rounds record scaled);
+use Bench qw(ask alternate rounds record scaled);
 
-my $count = scaled(20_000);
-my %runs;
+my $chunks = scaled(20);
+my %stored = ('1 million' => scaled(1_000_000), '10 million' => scaled(10_000_000));
 
-# A database for each size, so that the rounds can be interleaved.
-for my $millions (1, 10)
+# Large sorted batches load quickly, and still split pages as random keys do.
+while (my ($contender, $keys) = each %stored)
 {
-	my $database = "stored_$millions";
-	sql("CREATE DATABASE $database");
-	local $ENV{PGDATABASE} = $database;
-	sql('CREATE EXTENSION idempotency');
-	load($_) for qw(baselines.sql keys.sql);
-
-	# Large sorted batches load quickly, and still split pages as random keys do.
-	sql(<<"SQL") for 1 .. 10;
+	ask($contender, <<"SQL") for 1 .. 10;
 SELECT count(*) FROM idempotency.once_batch('refunds',
-    ARRAY(SELECT gen_random_uuid()::text FROM generate_series(1, @{[ scaled($millions * 100_000) ]})));
+    ARRAY(SELECT gen_random_uuid()::text FROM generate_series(1, $keys / 10)))
 SQL
-	sql('VACUUM idempotency.keys');
-	$runs{"$millions million"} = sub {
-		local $ENV{PGDATABASE} = $database;
-		return timed("CALL bench.prepare($count)", 'CALL bench.ours()', $count);
-	};
+	ask($contender, 'VACUUM idempotency.keys');
 }
 
+my $samples = rounds(
+	sub {
+		ask($_, "CALL bench.prepare($chunks)") for keys %stored;
+		return alternate($chunks, 1000, map { $_ => 'CALL bench.ours(:step)' } keys %stored);
+	});
 record(
-	'First request with 10 million keys stored', rounds(%runs),
+	'First request with 10 million keys stored', $samples,
 	ours    => '10 million',
 	others  => ['1 million'],
 	at_most => 1.5);

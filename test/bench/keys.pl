@@ -2,58 +2,57 @@
 use strict;
 use warnings;
 
-use Bench qw(sql timed rounds record scaled);
+use Bench qw(ask alternate rounds record scaled);
 
 my @patterns = ('insert first', 'lock first');
 
 sub first_then_replay
 {
-	my ($contender, $count) = @_;
-	my $table = $contender =~ /^ours/ ? 'idempotency.keys' : 'baseline.keys';
-	my $call  = qq{CALL bench."$contender"()};
-	my $first = timed('CALL bench.empty(); CHECKPOINT', $call, $count);
-	my ($keys, $bytes) =
-	  split /[|]/, sql("SELECT count(result), pg_total_relation_size('$table') FROM $table");
-	die "$contender stored $keys of $count keys\n" if $keys != $count;
-	return {
-		%$first,
-		bytes  => $bytes / $count,
-		replay => timed("VACUUM $table", $call, $count)->{time}
-	};
-}
+	my ($chunks, $size, $shape, @contenders) = @_;
+	my %calls  = map { $_ => qq{CALL bench."$_"(:step)} } @contenders;
+	my %tables = map { $_ => /^ours/ ? 'idempotency.keys' : 'baseline.keys' } @contenders;
 
-sub race
-{
-	my ($count, $shape, @contenders) = @_;
-	sql("CALL bench.prepare($count$shape)");
-	my %runs;
-	for my $contender (@contenders, @patterns)
+	ask($_, "CALL bench.empty(); CALL bench.prepare($chunks, $size$shape)") for @contenders;
+	my $figures = alternate($chunks, $size, %calls);
+	while (my ($contender, $table) = each %tables)
 	{
-		$runs{$contender} = sub { first_then_replay($contender, $count) };
+		my ($keys, $bytes) = split /[|]/,
+		  ask($contender, "SELECT count(result), pg_total_relation_size('$table') FROM $table; VACUUM $table");
+		die "$contender stored $keys keys\n" if $keys != $chunks * $size;
+		$figures->{$contender}{bytes} = $bytes / $keys;
 	}
-	return rounds(%runs);
+
+	my $replays = alternate($chunks, $size, %calls);
+	$figures->{$_}{replay} = $replays->{$_}{time} for @contenders;
+	return $figures;
 }
 
-my $count   = scaled(100_000);
-my $samples = race($count, q{}, 'ours', 'ours in FROM');
+my $chunks  = scaled(100);
+my $samples = rounds(sub { first_then_replay($chunks, 1000, q{}, 'ours', 'ours in FROM', @patterns) });
 my @beside  = ($samples, others => \@patterns);
 record('`claim` + `complete`', @beside, at_least => 2, chart => 'First request');
 record('Replay', @beside, metric => 'replay', at_least => 2, chart => 'Replay');
-record('`claim` + `complete`, ours called in FROM', @beside, ours => 'ours in FROM');
-record('Replay, ours called in FROM', @beside, ours => 'ours in FROM', metric => 'replay');
+record('`claim` + `complete`, only ours called in FROM', @beside, ours => 'ours in FROM');
+record('Replay, only ours called in FROM', @beside, ours => 'ours in FROM', metric => 'replay');
 record('WAL per key', @beside, metric => 'wal', at_most => 0.8);
 record('Table and index bytes per key', @beside, metric => 'bytes', at_most => 0.9);
 
+my %batches = (ours => 'CALL bench.batch(:step, true)', 'ON CONFLICT' => 'CALL bench.batch(:step, false)');
 $samples = rounds(
-	ours          => sub { timed('CALL bench.empty()', 'CALL bench.batches(true)',  $count) },
-	'ON CONFLICT' => sub { timed('CALL bench.empty()', 'CALL bench.batches(false)', $count) });
+	sub {
+		ask($_, "CALL bench.empty(); CALL bench.prepare($chunks)") for keys %batches;
+		return alternate($chunks, 1000, %batches);
+	});
 record(
 	'`once_batch` of 1,000, per key', $samples,
 	others   => ['ON CONFLICT'],
 	at_least => 1.3,
 	chart    => 'once_batch');
 
-record('Time-ordered keys', race(scaled(50_000), ', ordered => true', 'ours'), others => \@patterns);
-record('A 100 kB request', race(scaled(500), ', padding => 100000', 'ours'), others => \@patterns);
+$samples = rounds(sub { first_then_replay(scaled(30), 1000, ', ordered => true', 'ours', @patterns) });
+record('First request, time-ordered keys', $samples, others => \@patterns);
+
+$samples = rounds(sub { first_then_replay(scaled(10), 30, ', padding => 100000', 'ours', @patterns) });
+record('First request of 100 kB', $samples, others => \@patterns);
 
 1;

@@ -2,57 +2,66 @@
 use strict;
 use warnings;
 
-use Bench qw(sql load timed rounds record scaled);
+use Bench qw(ask alternate rounds record scaled);
 
-load('state.sql');
-my $count = 1000 * scaled(20);
+my $chunks = scaled(20);
+my $count  = 1000 * $chunks;
 
-sub count_events
+# Times the calls after "prepare", and checks with "sum" that all their work was done.
+sub take_turns
 {
-	my ($events, $items, $batch, $call) = @_;
-	sql("CALL bench.prepare_events($events, $items); CALL bench.prepare_batches($batch)");
-	my $sample = timed(q{}, $call, $events);
-	die "$call lost events\n" if sql('SELECT sum(total) FROM bench.totals') != 5 * $events;
-	return $sample;
+	my ($prepare, $steps, $sum, $expected, %calls) = @_;
+	return rounds(
+		sub {
+			ask($_, $prepare) for keys %calls;
+			my $figures = alternate($steps, 1000, %calls);
+			ask($_, $sum) == $expected or die "$_ lost work\n" for keys %calls;
+			return $figures;
+		});
 }
 
-sub put_rows
-{
-	my ($rows, $batch, $how) = @_;
-	sql("CALL bench.prepare_rows($rows, $batch)");
-	my $sample = timed(q{}, "CALL bench.send_documents('$how')", 2 * $rows);
-	die "$how lost rows\n" if sql('SELECT sum(stock) FROM bench.products') != $rows;
-	return $sample;
-}
-
-my $batches = q{CALL bench.send_documents('increment_batch')};
-my $samples = rounds(
-	'ours'     => sub { count_events($count, 10_000, 1000, q{CALL bench.increments('ours')}) },
-	'PL/pgSQL' => sub { count_events($count, 10_000, 1000, q{CALL bench.increments('by hand')}) });
+my @counted = ($chunks, 'SELECT sum(total) FROM bench.totals', 5 * $count);
+my $loop    = q{CALL bench.increments(:step, 'ours')};
+my $samples = take_turns("CALL bench.prepare_events($count, 10000)",
+	@counted, ours => $loop, 'PL/pgSQL' => q{CALL bench.increments(:step, 'by hand')});
 record('`increment`', $samples, others => ['PL/pgSQL'], at_least => 1.2, chart => 'increment');
 
-$samples = rounds(
-	'ours'        => sub { count_events($count, 50, 1000, $batches) },
-	'`increment`' => sub { count_events($count, 50, 1000, q{CALL bench.increments('ours')}) });
+$samples = take_turns("CALL bench.prepare_events($count, 50); CALL bench.prepare_batches(1000)",
+	@counted, ours => q{CALL bench.send_document(:step, 'increment_batch')}, '`increment`' => $loop);
 record(
 	'`increment_batch` of 1,000 events on 50 rows, per event', $samples,
 	others   => ['`increment`'],
 	at_least => 5);
 
-$samples = rounds(
-	'ours'        => sub { put_rows($count, 1000, 'put') },
-	'ON CONFLICT' => sub { put_rows($count, 1000, 'by hand') });
+$samples = take_turns(
+	"CALL bench.prepare_rows($count, 1000)", 2 * $chunks,
+	'SELECT sum(stock) FROM bench.products', $count,
+	ours          => q{CALL bench.send_document(:step, 'put')},
+	'ON CONFLICT' => q{CALL bench.send_document(:step, 'by hand')});
 record('`put` of 1,000 rows, per row', $samples, others => ['ON CONFLICT'], at_most => 1.5);
 
-my ($large, $small) = (1000 * scaled(100), 1000 * scaled(10));
-my %at_size = (
-	'put'             => sub { put_rows($_[0], $_[0], 'put') },
-	'increment_batch' => sub { count_events($_[0], $_[0] / 20, $_[0], $batches) });
-for my $function (sort keys %at_size)
+# One call on a new connection, whose peak memory is then its own.
+sub one_call
+{
+	my ($function, $rows) = @_;
+	ask('ours', $function eq 'put'
+		? "CALL bench.prepare_rows($rows, $rows)"
+		: "CALL bench.prepare_events($rows, $rows / 20); CALL bench.prepare_batches($rows)");
+	my $before  = ask('ours', "\\connect\nSELECT bench.peak_memory()");
+	my $figures = alternate(1, $rows, ours => "CALL bench.send_document(0, '$function')")->{ours};
+	$figures->{memory} = (ask('ours', 'SELECT bench.peak_memory()') - $before) / $rows;
+	return $figures;
+}
+
+for my $function (qw(increment_batch put))
 {
 	$samples = rounds(
-		'ours'   => sub { $at_size{$function}->($large) },
-		'10,000' => sub { $at_size{$function}->($small) });
+		sub {
+			return {
+				ours     => one_call($function, 1000 * scaled(100)),
+				'10,000' => one_call($function, 1000 * scaled(10))
+			};
+		});
 	my @beside = ($samples, others => ['10,000'], cost => 1);
 	record("`$function` of 100,000, time per row",   @beside);
 	record("`$function` of 100,000, memory per row", @beside, metric => 'memory');

@@ -29,23 +29,19 @@ LANGUAGE sql AS $$
     ANALYZE bench.events;
 $$;
 
-CREATE PROCEDURE bench.increments(how text)
+CREATE PROCEDURE bench.increments(c integer, how text)
 LANGUAGE plpgsql AS $$
 DECLARE
     e bench.events;
     answer record;
     state jsonb;
 BEGIN
-    FOR c IN 0 .. (SELECT max(chunk) FROM bench.events) LOOP
-        FOREACH e IN ARRAY ARRAY(SELECT events FROM bench.events WHERE chunk = c) LOOP
-            IF how = 'by hand' THEN
-                state := baseline.increment(e.key, e.item, 5);
-            ELSE
-                answer := idempotency.increment('clicks', e.key, 'bench.totals', e.match, '{"total": 5}');
-            END IF;
-            IF how = 'committing each' THEN COMMIT; END IF;
-        END LOOP;
-        COMMIT;
+    FOREACH e IN ARRAY ARRAY(SELECT events FROM bench.events WHERE chunk = c) LOOP
+        IF how = 'by hand' THEN
+            state := baseline.increment(e.key, e.item, 5);
+        ELSE
+            answer := idempotency.increment('clicks', e.key, 'bench.totals', e.match, '{"total": 5}');
+        END IF;
     END LOOP;
 END $$;
 
@@ -67,29 +63,28 @@ CREATE PROCEDURE bench.prepare_rows(count integer, size integer)
 LANGUAGE sql AS $$
     TRUNCATE bench.documents, bench.products;
     INSERT INTO bench.documents
-    SELECT pass * count + n / size,
+    SELECT (pass * count + n) / size,
            jsonb_agg(jsonb_build_object('id', n, 'name', 'product ' || n, 'price', 9.5, 'stock', pass))
     FROM generate_series(0, 1) AS pass, generate_series(0, count - 1) AS n GROUP BY 1;
 $$;
 
-CREATE PROCEDURE bench.send_documents(how text)
+CREATE PROCEDURE bench.send_document(n integer, how text)
 LANGUAGE plpgsql AS $$
 DECLARE
-    n integer;
-    rows jsonb;
+    rows jsonb := (SELECT document FROM bench.documents WHERE id = n);
 BEGIN
-    FOREACH n IN ARRAY ARRAY(SELECT id FROM bench.documents ORDER BY id) LOOP
-        rows := (SELECT document FROM bench.documents WHERE id = n);
-        IF how = 'increment_batch' THEN
-            PERFORM count(*) FROM idempotency.increment_batch('clicks', 'bench.totals', rows);
-        ELSIF how = 'put' THEN
-            PERFORM idempotency.put('bench.products', rows);
-        ELSE
-            INSERT INTO bench.products
-            SELECT * FROM jsonb_to_recordset(rows) AS r (id integer, name text, price numeric, stock integer)
-            ON CONFLICT (id) DO UPDATE
-            SET name = excluded.name, price = excluded.price, stock = excluded.stock;
-        END IF;
-        COMMIT;
-    END LOOP;
+    IF how = 'increment_batch' THEN
+        PERFORM count(*) FROM idempotency.increment_batch('clicks', 'bench.totals', rows);
+    ELSIF how = 'put' THEN
+        PERFORM idempotency.put('bench.products', rows);
+    ELSE
+        INSERT INTO bench.products
+        SELECT * FROM jsonb_to_recordset(rows) AS r (id integer, name text, price numeric, stock integer)
+        ON CONFLICT (id) DO UPDATE
+        SET name = excluded.name, price = excluded.price, stock = excluded.stock;
+    END IF;
 END $$;
+
+-- Address space, unlike resident size, does not grow as a session touches shared buffers.
+CREATE FUNCTION bench.peak_memory() RETURNS bigint
+RETURN substring(pg_read_file('/proc/self/status') FROM 'VmPeak:\s*(\d+)')::bigint * 1024;

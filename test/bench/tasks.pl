@@ -2,17 +2,17 @@
 use strict;
 use warnings;
 
-use Bench qw(sql load timed rounds record scaled);
+use Bench qw(ask alternate rounds record scaled);
 
-load('tasks.sql');
-my $count = scaled(10_000);
+my %queues = (ours => 'CALL bench.our_queue(1000)', 'SKIP LOCKED' => 'CALL bench.their_queue(1000)');
 
-# Without this the planner may pick a sequential scan for the baseline's young table.
-my $empty = 'CALL bench.empty(); TRUNCATE baseline.jobs; SET enable_seqscan = off; '
-  . 'SET enable_bitmapscan = off; SET enable_sort = off';
+# The planner might otherwise scan the whole of the baseline's young table.
+ask('SKIP LOCKED', 'SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off');
 my $samples = rounds(
-	'ours'        => sub { timed($empty, "CALL bench.our_queue($count)",   $count) },
-	'SKIP LOCKED' => sub { timed($empty, "CALL bench.their_queue($count)", $count) });
+	sub {
+		ask($_, 'CALL bench.empty(); TRUNCATE baseline.jobs') for keys %queues;
+		return alternate(scaled(10), 1000, %queues);
+	});
 record(
 	'`submit`, `take` and `complete`', $samples,
 	others   => ['SKIP LOCKED'],
@@ -22,13 +22,14 @@ record(
 sub submit
 {
 	my ($tasks, $options) = @_;
-	return 'SELECT count(idempotency.submit(' . "'jobs', gen_random_uuid()::text$options)) "
+	return "SELECT count(idempotency.submit('jobs', gen_random_uuid()::text$options)) "
 	  . "FROM generate_series(1, $tasks) AS n";
 }
 
 my ($million, $tenth) = (scaled(1_000_000), scaled(100_000));
-my @backlogs = (
-	'1,000 waiting'           => q{},
+my $usual    = '1,000 waiting';
+my %backlogs = (
+	$usual                    => 'SELECT',
 	'1,000,000 waiting'       => submit($million, ', priority => n % 51'),
 	'1,000,000 finished keys' => "SELECT count(*) FROM idempotency.once_batch('jobs', "
 	  . "ARRAY(SELECT gen_random_uuid()::text FROM generate_series(1, $million)))",
@@ -37,24 +38,13 @@ my @backlogs = (
 	'100,000 behind a busy lane' => submit($tenth, q{, priority => 80, lane => 'busy'})
 	  . q{; SELECT FROM idempotency.take('jobs', '1 day')});
 
-# A database for each, so that the rounds can be interleaved.
-my (@names, %runs);
-while (my ($name, $fill) = splice @backlogs, 0, 2)
-{
-	my $database = 'backlog_' . push @names, $name;
-	sql("CREATE DATABASE $database");
-	local $ENV{PGDATABASE} = $database;
-	sql('CREATE EXTENSION idempotency');
-	load($_) for qw(baselines.sql keys.sql tasks.sql);
-	sql("$fill; " . submit(500, q{}));
-	$runs{$name} = sub {
-		local $ENV{PGDATABASE} = $database;
-		return timed(submit(500, q{}) . '; VACUUM idempotency._work', 'CALL bench.takes(500)', 500);
-	};
-}
-
-$samples = rounds(%runs);
-record("`take` with $_", $samples, ours => $_, others => [ $names[0] ], at_most => 2)
-  for @names[ 1 .. $#names ];
+ask($_, "$backlogs{$_}; " . submit(500, q{})) for keys %backlogs;
+$samples = rounds(
+	sub {
+		ask($_, submit(500, q{}) . '; VACUUM idempotency._work') for keys %backlogs;
+		return alternate(10, 50, map { $_ => 'CALL bench.takes(50)' } keys %backlogs);
+	});
+record("`take` with $_", $samples, ours => $_, others => [$usual], at_most => 2)
+  for sort grep { $_ ne $usual } keys %backlogs;
 
 1;

@@ -38,23 +38,28 @@ SQL
 );
 my @patterns = ('insert first', 'lock first');
 
+# Runs each script for a second in every round, in an order that rotates.
 sub race
 {
-	my ($clients, $synchronous) = @_;
-	my %runs;
-	for my $name (keys %script)
-	{
-		$runs{$name} = sub {
-			sql('CALL bench.empty(); VACUUM ANALYZE bench.accounts');
-			return pgbench(
-				"\\set n random(1, 4000000000000000000)\n\\set id random(1, 100000)\n$script{$name}",
-				$clients, $synchronous);
-		};
-	}
-	return rounds(%runs);
+	my ($clients, $synchronous, $scripts, $reset) = @_;
+	my @order = sort keys %$scripts;
+	return rounds(
+		sub {
+			my %figures;
+			push @order, shift @order;
+			for my $name (@order)
+			{
+				sql($reset) if $reset;
+				$figures{$name} = pgbench($scripts->{$name}, $clients, $synchronous);
+			}
+			return \%figures;
+		});
 }
 
-my $samples = race(1, 'off');
+$_ = "\\set n random(1, 4000000000000000000)\n\\set id random(1, 100000)\n$_" for values %script;
+my @updates = (\%script, 'CALL bench.empty(); VACUUM ANALYZE bench.accounts');
+
+my $samples = race(1, 'off', @updates);
 record(
 	'`execute`, 1 client, asynchronous commit', $samples,
 	others   => \@patterns,
@@ -64,7 +69,7 @@ record('The same, beside no key at all', $samples, others => ['bare UPDATE'], at
 
 for my $clients (1, 4, 32)
 {
-	$samples = race($clients, 'on');
+	$samples = race($clients, 'on', @updates);
 	record("`execute`, $clients × synchronous commit", $samples, others => \@patterns);
 	record('The same, beside no key at all', $samples, others => ['bare UPDATE']);
 	record('The same, p99 latency', $samples, others => \@patterns, metric => 'p99', cost => 1);
@@ -79,11 +84,7 @@ my %replay = (
 	'ours'         => 'idempotency.claim',
 	'insert first' => 'baseline.insert_first_claim',
 	'lock first'   => 'baseline.lock_first_claim');
-my %runs;
-for my $name (keys %replay)
-{
-	$runs{$name} = sub { pgbench(qq{SELECT * FROM $replay{$name}('hot', 'k', '{"a": 1}');}, 32, 'on') };
-}
-record('One hot key, replayed by 32 clients', rounds(%runs), others => \@patterns);
+$_ = qq{SELECT * FROM $_('hot', 'k', '{"a": 1}');} for values %replay;
+record('One hot key, replayed by 32 clients', race(32, 'on', \%replay), others => \@patterns);
 
 1;
