@@ -49,7 +49,7 @@ test:
 
 torture:
 	@test/scripts/install-packages server test
-	@CRASH_ROUNDS=200 test/scripts/run-tests 064_crash.pl
+	@CRASH_ROUNDS=200 test/scripts/run-tests admin_crash.pl
 
 test-all:
 	@test/scripts/install-packages server

@@ -1,4 +1,4 @@
--- Without Citus.  test/t/090_citus_distribute.pl has the rest.
+-- Without Citus.  test/t/citus_distribute.pl has the rest.
 SELECT idempotency.distribute();
 \echo :LAST_ERROR_SQLSTATE
 
