@@ -67,16 +67,18 @@ sub measure
 sub compare
 {
 	my ($title, $items, $run, $prepare) = @_;
-	my $contender = sub {
+	my $turn = sub {
 		my ($ports, $count) = @_;
-		return sub {
-			on($ports->[0], $prepare, $count) if $prepare;
-			return measure($ports, $count, sub { $run->($count) });
-		};
+		on($ports->[0], $prepare, $count) if $prepare;
+		return measure($ports, $count, sub { $run->($count) });
 	};
 	my $samples = rounds(
-		ours   => $contender->([ $coordinator, @workers ], scaled($items)),
-		single => $contender->([$single],                  scaled($items * ($prepare ? 1 : 5))));
+		sub {
+			return {
+				ours   => $turn->([ $coordinator, @workers ], scaled($items)),
+				single => $turn->([$single],                  scaled($items * ($prepare ? 1 : 5)))
+			};
+		});
 	my @rows =
 	  map { record($title, $samples, others => ['single'], cost => 1, metric => $_) } qw(time cpu);
 	printf "| %s | %.1f (%.1f to %.1f) | %.1f (%.1f to %.1f) | %.0f µs |\n", $title,
