@@ -22,6 +22,7 @@
 #include "utils/rel.h"
 
 #include "admin/distribute.h"
+#include "common/settings.h"
 #include "store/cluster.h"
 
 /* The owner's grants on the extension's relations that meet a condition, as one script. */
@@ -138,18 +139,11 @@ refuse_keys_on_workers(void)
 }
 
 static void
-set_for_now(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
-}
-
-static void
 distribute_tables(void)
 {
 	/* Citus cannot lock a row that has copies, and its notices ask for what is done below. */
-	set_for_now("citus.shard_replication_factor", "1");
-	set_for_now("client_min_messages", "warning");
+	settings_override("citus.shard_replication_factor", "1");
+	settings_override("client_min_messages", "warning");
 
 	/*
 	 * Citus files even a new colocation group under the default collation, and

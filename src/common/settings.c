@@ -107,3 +107,10 @@ settings_init(void)
 							 NULL);
 	MarkGUCPrefixReserved("idempotency");
 }
+
+void
+settings_override(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
+}

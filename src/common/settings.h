@@ -15,4 +15,7 @@ extern bool setting_force_spi;
 
 extern void settings_init(void);
 
+/* Overrides any setting until the level from NewGUCNestLevel ends, or an error. */
+extern void settings_override(const char *name, const char *value);
+
 #endif

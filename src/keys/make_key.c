@@ -21,6 +21,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/call.h"
+#include "common/settings.h"
 
 /* Every setting that a built-in output function reads. */
 static const struct
@@ -60,8 +61,7 @@ fix_settings(KeyBuilder *builder)
 		return;
 	builder->settings_level = NewGUCNestLevel();
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		(void) set_config_option(fixed_settings[i].name, fixed_settings[i].value, PGC_USERSET,
-								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		settings_override(fixed_settings[i].name, fixed_settings[i].value);
 }
 
 static char *

@@ -17,6 +17,7 @@
 #include "utils/float.h"
 #include "utils/timeout.h"
 
+#include "common/settings.h"
 #include "store/cluster.h"
 #include "store/locks.h"
 #include "store/tables.h"
@@ -125,13 +126,6 @@ cluster_commit_atomically(void)
 	atomic_commit = true;
 }
 
-static void
-pin(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
-}
-
 /* Citus prints a parameter under this session's settings, and the other node reads it under its
  * own. */
 int
@@ -140,13 +134,13 @@ cluster_pin_formats(void)
 	int level = NewGUCNestLevel();
 
 	if (DateStyle != USE_ISO_DATES)
-		pin("datestyle", "ISO");
+		settings_override("datestyle", "ISO");
 	if (IntervalStyle != INTSTYLE_POSTGRES)
-		pin("intervalstyle", "postgres");
+		settings_override("intervalstyle", "postgres");
 	if (extra_float_digits < 1)
-		pin("extra_float_digits", "1");
+		settings_override("extra_float_digits", "1");
 	if (!standard_conforming_strings)
-		pin("standard_conforming_strings", "on");
+		settings_override("standard_conforming_strings", "on");
 	return level;
 }
 

@@ -9,6 +9,7 @@
 #include "storage/proc.h"
 
 #include "common/errors.h"
+#include "common/settings.h"
 #include "store/locks.h"
 
 static uint64
@@ -82,8 +83,7 @@ shorten_lock_timeout(TimestampTz wait, int grace_ms)
 	int64 left = Max((wait - GetCurrentTimestamp()) / 1000 + 1, grace_ms);
 
 	if (left < (LockTimeout > 0 ? LockTimeout : PG_INT32_MAX))
-		(void) set_config_option("lock_timeout", psprintf("%d", (int) left), PGC_USERSET,
-								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		settings_override("lock_timeout", psprintf("%d", (int) left));
 }
 
 /*
