@@ -388,9 +388,5 @@ queue_checked_lanes(const text *queue)
 StoreKey *
 queue_copy_names(const text *first, const text *second)
 {
-	StoreKey *copy = palloc(sizeof(StoreKey));
-
-	copy->scope = DatumGetTextPCopy(PointerGetDatum(first));
-	copy->key = DatumGetTextPCopy(PointerGetDatum(second));
-	return copy;
+	return store_key_copy(PointerGetDatum(first), PointerGetDatum(second));
 }

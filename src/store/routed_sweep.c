@@ -93,9 +93,8 @@ routed_find_expired(TableId table, BlockNumber first, BlockNumber end, List **gr
 	MemoryContextSwitchTo(caller);
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
-		StoreKey *id = palloc(sizeof(StoreKey));
+		StoreKey *id = store_key_copy(answer(i, 1), answer(i, 2));
 
-		*id = (StoreKey){DatumGetTextPCopy(answer(i, 1)), DatumGetTextPCopy(answer(i, 2))};
 		if (!DatumGetBool(answer(i, 3)))
 		{
 			singles = lappend(singles, id);

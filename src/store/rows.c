@@ -200,6 +200,16 @@ store_key_name(const StoreKey *id)
 					VARDATA_ANY(id->scope));
 }
 
+StoreKey *
+store_key_copy(Datum scope, Datum key)
+{
+	StoreKey *copy = palloc(sizeof(StoreKey));
+
+	copy->scope = DatumGetTextPCopy(scope);
+	copy->key = DatumGetTextPCopy(key);
+	return copy;
+}
+
 int
 store_text_compare(const text *a, const text *b)
 {

@@ -100,6 +100,9 @@ typedef struct WorkRow
 /* 'idempotency key "r-81" in scope "refunds"', for messages. */
 extern char *store_key_name(const StoreKey *id);
 
+/* A copy of two texts, which may be toasted. */
+extern StoreKey *store_key_copy(Datum scope, Datum key);
+
 /* Byte order, in which every batch takes its keys. */
 extern int store_text_compare(const text *a, const text *b);
 extern bool store_key_equal(const StoreKey *a, const StoreKey *b);

@@ -19,16 +19,6 @@
 
 #define PAGES_PER_RANGE 32
 
-static List *
-add_key(List *keys, Datum scope, Datum key)
-{
-	StoreKey *id = palloc(sizeof(StoreKey));
-
-	id->scope = DatumGetTextPCopy(scope);
-	id->key = DatumGetTextPCopy(key);
-	return lappend(keys, id);
-}
-
 /*
  * A table scan would have a ring of buffers to itself, and so many short ones
  * would push everything else out of the cache.  The sweep keeps one throughout.
@@ -86,7 +76,7 @@ sweep_range(TableId table, BlockNumber range, BufferAccessStrategy ring)
 		bool isnull;
 		Datum key = heap_getattr(row, scope + 1, shape, &isnull);
 
-		keys = add_key(keys, heap_getattr(row, scope, shape, &isnull), key);
+		keys = lappend(keys, store_key_copy(heap_getattr(row, scope, shape, &isnull), key));
 	}
 	UnregisterSnapshot(snapshot);
 	table_close(relation, AccessShareLock);
