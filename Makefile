@@ -8,11 +8,18 @@ files = $(patsubst $(ROOT)%,%,$(sort $(wildcard $(ROOT)$(1))))
 # In dependency order, which is also the order of the install script.
 PARTS = common store keys state work admin
 SOURCES = $(call files,src/*.c) $(foreach part,$(PARTS),$(call files,src/$(part)/*.c))
-DECLARATIONS = src/module.sql $(foreach part,$(PARTS),$(call files,src/$(part)/*.sql))
+DECLARATIONS = $(filter-out $(TABLES),$(foreach part,$(PARTS),$(call files,src/$(part)/*.sql)))
+TABLES = src/store/tables.sql
+
+# The release that this version updates: see "Versions" in docs/design.md.
+PREVIOUS = 0.1.0
+CREATE_SQL = $(EXTENSION)--$(EXTVERSION).sql
+UPDATE_SQL = $(EXTENSION)--$(PREVIOUS)--$(EXTVERSION).sql
 
 MODULE_big = $(EXTENSION)
 OBJS = $(SOURCES:.c=.o)
-DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+DATA = $(call files,src/released/*.sql)
+DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
 PG_CPPFLAGS = -I$(ROOT)src
 EXTRA_CLEAN = build
 
@@ -37,8 +44,12 @@ $(OBJS) $(OBJS:.o=.bc): $(call files,src/*.h) $(call files,src/*/*.h)
 # A VPATH build starts without the objects' directories.
 $(shell mkdir -p $(dir $(OBJS)))
 
-$(DATA_built): $(DECLARATIONS)
+$(CREATE_SQL): src/module.sql $(TABLES) $(DECLARATIONS)
 	cat $^ > $@
+
+# Replacing a function or a view in place keeps its grants, and the users' objects that name it.
+$(UPDATE_SQL): src/module.sql src/update.sql $(DECLARATIONS)
+	sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW) /CREATE OR REPLACE \1 /' $^ > $@
 
 # For developers: see docs/testing.md.
 .PHONY: test torture test-all sanitize coverage demo bench lint format
