@@ -23,6 +23,12 @@ DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
 PG_CPPFLAGS = -I$(ROOT)src
 EXTRA_CLEAN = build
 
+# All of a server's libraries share one namespace, where ours could stand in for another's function.
+PG_CFLAGS = -fvisibility=hidden
+
+# Code that JIT inlined could not call our hidden functions, and ours are too big to gain from it.
+override with_llvm = no
+
 REGRESS = $(basename $(notdir $(call files,sql/*.sql)))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
 ISOLATION = $(basename $(notdir $(call files,test/specs/*.spec)))
@@ -39,7 +45,7 @@ all install installcheck clean:
 	$(error "$(PG_CONFIG) --pgxs" found nothing: install postgresql-server-dev-all, or set PG_CONFIG)
 endif
 
-$(OBJS) $(OBJS:.o=.bc): $(call files,src/*.h) $(call files,src/*/*.h)
+$(OBJS): $(call files,src/*.h) $(call files,src/*/*.h)
 
 # A VPATH build starts without the objects' directories.
 $(shell mkdir -p $(dir $(OBJS)))
@@ -50,6 +56,12 @@ $(CREATE_SQL): src/module.sql $(TABLES) $(DECLARATIONS)
 # Replacing a function or a view in place keeps its grants, and the users' objects that name it.
 $(UPDATE_SQL): src/module.sql src/update.sql $(DECLARATIONS)
 	sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW) /CREATE OR REPLACE \1 /' $^ > $@
+
+# 0.1.0 installed JIT bitcode, which the server would go on inlining in place of the new library.
+.PHONY: remove-bitcode
+install uninstall: remove-bitcode
+remove-bitcode:
+	rm -rf '$(DESTDIR)$(pkglibdir)/bitcode/$(EXTENSION)' '$(DESTDIR)$(pkglibdir)/bitcode/$(EXTENSION).index.bc'
 
 # For developers: see docs/testing.md.
 .PHONY: test torture test-all sanitize coverage demo bench lint format

@@ -20,6 +20,12 @@
 #error "idempotency needs PostgreSQL 14 or later"
 #endif
 
+/* The Makefile hides every other symbol, as PGXS itself does since 16. */
+#if PG_VERSION_NUM < 160000 && !defined(WIN32)
+#undef PGDLLEXPORT
+#define PGDLLEXPORT __attribute__((visibility("default")))
+#endif
+
 #if PG_VERSION_NUM < 150000
 #define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
 #define compat_on_shmem_request(request) request()
@@ -111,10 +117,18 @@ compat_decode_interval(char *input, char **fields, int *types, int count, Interv
 #if PG_VERSION_NUM >= 150000
 	struct pg_itm_in parts = {0};
 
-	return ((count > 0 &&
-			 DecodeInterval(fields, types, count, INTERVAL_FULL_RANGE, &kind, &parts) == 0) ||
-			DecodeISO8601Interval(input, &kind, &parts) == 0) &&
-		   kind == DTK_DELTA && itmin2interval(&parts, span) == 0;
+	if ((count == 0 ||
+		 DecodeInterval(fields, types, count, INTERVAL_FULL_RANGE, &kind, &parts) != 0) &&
+		DecodeISO8601Interval(input, &kind, &parts) != 0)
+		return false;
+#if PG_VERSION_NUM >= 170000
+	if (kind == DTK_LATE)
+	{
+		INTERVAL_NOEND(span);
+		return true;
+	}
+#endif
+	return kind == DTK_DELTA && itmin2interval(&parts, span) == 0;
 #else
 	struct pg_tm parts = {0};
 	fsec_t fraction = 0;

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "admin/purge.h"
+#include "common/call.h"
 #include "common/counters.h"
 #include "common/settings.h"
 #include "keys/held.h"
@@ -22,6 +23,7 @@ void
 _PG_init(void)
 {
 	settings_init();
+	result_init();
 	counters_init();
 	store_init();
 	held_init();

@@ -22,6 +22,7 @@
 #include "utils/rel.h"
 
 #include "admin/distribute.h"
+#include "common/call.h"
 #include "common/settings.h"
 #include "store/cluster.h"
 
@@ -183,7 +184,7 @@ distribute_view_grants(void)
 				errhint("Call idempotency.distribute after this transaction commits."));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_distribute);
+SQL_ENTRY_POINT(idempotency_distribute);
 
 Datum
 idempotency_distribute(PG_FUNCTION_ARGS)

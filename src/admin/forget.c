@@ -6,7 +6,7 @@
 
 #include "keys/state.h"
 
-PG_FUNCTION_INFO_V1(idempotency_forget);
+SQL_ENTRY_POINT(idempotency_forget);
 
 Datum
 idempotency_forget(PG_FUNCTION_ARGS)

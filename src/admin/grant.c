@@ -66,13 +66,13 @@ grant_one(HeapTuple row, TupleDesc shape, const char *grantee)
 		elog(ERROR, "could not grant %s on %s", privilege, object);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_grant_access);
+SQL_ENTRY_POINT(idempotency_grant_access);
 
 Datum
 idempotency_grant_access(PG_FUNCTION_ARGS)
 {
 	const char *grantee = quoted_role(DatumGetObjectId(arg_required(fcinfo, 0, "grantee")));
-	Datum read_only = BoolGetDatum(!PG_ARGISNULL(1) && PG_GETARG_BOOL(1));
+	Datum read_only = BoolGetDatum(arg_bool(fcinfo, 1, false));
 	const SPITupleTable *needed;
 
 	SPI_connect();

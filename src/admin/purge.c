@@ -189,26 +189,25 @@ commit_in_procedure(void)
 	return true;
 }
 
-PG_FUNCTION_INFO_V1(idempotency_purge);
+SQL_ENTRY_POINT(idempotency_purge);
 
 Datum
 idempotency_purge(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape;
 	bool may_commit = fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
 					  !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
 	PurgeOptions options = {
 		.batch_size = arg_int_between(fcinfo, 0, "batch_size", DEFAULT_BATCH_SIZE, 1, PG_INT32_MAX),
-		.until = PG_ARGISNULL(1)
-					 ? NEVER
-					 : span_after(GetCurrentTimestamp(), arg_duration(fcinfo, 1, "time_limit")),
+		.until = arg_given(fcinfo, 1)
+					 ? span_after(GetCurrentTimestamp(), arg_duration(fcinfo, 1, "time_limit"))
+					 : NEVER,
 		.progress_level = NOTICE,
 		.commit = may_commit ? commit_in_procedure : NULL,
 	};
-	NullableDatum removed;
+	int64 removed;
 
 	SPI_connect_ext(may_commit ? SPI_OPT_NONATOMIC : 0);
-	removed = column_value(Int64GetDatum(purge_run(&options)));
+	removed = purge_run(&options);
 	SPI_finish();
-	return result_row(fcinfo, &shape, &removed);
+	return result_row(fcinfo, column_value(Int64GetDatum(removed)));
 }

@@ -3,7 +3,9 @@
  *	  Reading the arguments of an SQL call, and returning its rows.
  *
  * No function is STRICT.  A NULL raises 22004 where the argument is required,
- * and stands for the default where it has one.
+ * and stands for the default where it has one.  So does an argument that the
+ * catalog does not declare: a server runs the new library before anyone has run
+ * ALTER EXTENSION UPDATE.  Read an argument only once arg_given has allowed it.
  */
 #ifndef IDEMPOTENCY_CALL_H
 #define IDEMPOTENCY_CALL_H
@@ -16,8 +18,22 @@
 
 #include "compat.h"
 
+/* Declares a function that SQL calls.  The library exports nothing else of its own. */
+#define SQL_ENTRY_POINT(name) \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS); \
+	PG_FUNCTION_INFO_V1(name)
+
+/* Whether argument n is declared, and is not NULL. */
+static inline bool
+arg_given(FunctionCallInfo fcinfo, int n)
+{
+	return n < PG_NARGS() && !PG_ARGISNULL(n);
+}
+
 /* Raises 22004 for NULL.  "name" is the argument's SQL name. */
 extern Datum arg_required(FunctionCallInfo fcinfo, int n, const char *name);
+
+extern bool arg_bool(FunctionCallInfo fcinfo, int n, bool fallback);
 
 /* These return NULL for an SQL NULL. */
 extern Jsonb *arg_jsonb(FunctionCallInfo fcinfo, int n);
@@ -35,12 +51,20 @@ extern int arg_option(FunctionCallInfo fcinfo, int n, const char *name, const ch
 /* The elements of a text[], none of which may be NULL. */
 extern Datum *arg_text_elements(ArrayType *array, const char *name, int *count);
 
-/* "shape" is a static variable of the caller's, which caches the row type. */
-extern Datum result_row(FunctionCallInfo fcinfo, TupleDesc *shape, const NullableDatum *columns);
+/* result.c */
+extern void result_init(void);
+
+/* An array of the given NullableDatums, and its length. */
+#define COLUMN_LIST(...) (NullableDatum[]){__VA_ARGS__}, lengthof(((NullableDatum[]){__VA_ARGS__}))
+
+/* For a function that returns one row. */
+extern Datum result_row_of(FunctionCallInfo fcinfo, const NullableDatum *columns, int count);
+#define result_row(fcinfo, ...) result_row_of(fcinfo, COLUMN_LIST(__VA_ARGS__))
 
 /* For a set: begin, add each row, and return (Datum) 0. */
 extern void result_set_begin(FunctionCallInfo fcinfo);
-extern void result_set_add(FunctionCallInfo fcinfo, const NullableDatum *columns);
+extern void result_set_add_of(FunctionCallInfo fcinfo, const NullableDatum *columns, int count);
+#define result_set_add(fcinfo, ...) result_set_add_of(fcinfo, COLUMN_LIST(__VA_ARGS__))
 
 /* For a function that returns one nullable value by reference. */
 extern Datum result_pointer(FunctionCallInfo fcinfo, const void *value);

@@ -18,24 +18,33 @@
 #define MAX_DATABASES 4096
 #define SHARED_NAME "idempotency counters"
 
-/* A slot changes hands under slots_lock, and is counted in without it. */
 typedef struct Slot
 {
 	pg_atomic_uint32 database;
 	pg_atomic_uint64 counts[COUNTER_KINDS];
 } Slot;
 
-static Slot *slots;
-static LWLock *slots_lock;
+/* A slot changes hands under the lock, and is counted in without it. */
+typedef struct Shared
+{
+	LWLock *lock;
+	Slot slots[MAX_DATABASES];
+} Shared;
+
+static Shared *shared;
 static shmem_startup_hook_type next_startup_hook;
 
 static void
 request_memory(void)
 {
-	RequestAddinShmemSpace(sizeof(Slot) * MAX_DATABASES);
+	RequestAddinShmemSpace(sizeof(Shared));
 	RequestNamedLWLockTranche(SHARED_NAME, 1);
 }
 
+/*
+ * Where backends are not forked, as on Windows, each runs this again.  Only the
+ * postmaster can find a lock by its name, so the others find it here.
+ */
 static void
 attach_memory(void)
 {
@@ -44,13 +53,16 @@ attach_memory(void)
 	if (next_startup_hook != NULL)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	slots_lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
-	slots = ShmemInitStruct(SHARED_NAME, sizeof(Slot) * MAX_DATABASES, &found);
-	for (int i = 0; !found && i < MAX_DATABASES; i++)
+	shared = ShmemInitStruct(SHARED_NAME, sizeof(Shared), &found);
+	if (!found)
 	{
-		pg_atomic_init_u32(&slots[i].database, InvalidOid);
-		for (int counter = 0; counter < COUNTER_KINDS; counter++)
-			pg_atomic_init_u64(&slots[i].counts[counter], 0);
+		shared->lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
+		for (int i = 0; i < MAX_DATABASES; i++)
+		{
+			pg_atomic_init_u32(&shared->slots[i].database, InvalidOid);
+			for (int counter = 0; counter < COUNTER_KINDS; counter++)
+				pg_atomic_init_u64(&shared->slots[i].counts[counter], 0);
+		}
 	}
 	LWLockRelease(AddinShmemInitLock);
 }
@@ -69,8 +81,8 @@ static Slot *
 find_slot(Oid database)
 {
 	for (int i = 0; i < MAX_DATABASES; i++)
-		if (pg_atomic_read_u32(&slots[i].database) == database)
-			return &slots[i];
+		if (pg_atomic_read_u32(&shared->slots[i].database) == database)
+			return &shared->slots[i];
 	return NULL;
 }
 
@@ -83,13 +95,13 @@ own_slot(void)
 
 	if (searched)
 		return own;
-	LWLockAcquire(slots_lock, LW_EXCLUSIVE);
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 	own = find_slot(MyDatabaseId);
 	if (own == NULL)
 		own = find_slot(InvalidOid);
 	if (own != NULL)
 		pg_atomic_write_u32(&own->database, MyDatabaseId);
-	LWLockRelease(slots_lock);
+	LWLockRelease(shared->lock);
 	searched = true;
 	return own;
 }
@@ -107,36 +119,36 @@ counters_free_dropped(void)
 {
 	for (int i = 0; i < MAX_DATABASES; i++)
 	{
-		Oid database = pg_atomic_read_u32(&slots[i].database);
+		Oid database = pg_atomic_read_u32(&shared->slots[i].database);
 
 		if (!OidIsValid(database) || database_exists(database))
 			continue;
-		LWLockAcquire(slots_lock, LW_EXCLUSIVE);
-		if (pg_atomic_read_u32(&slots[i].database) == database)
+		LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+		if (pg_atomic_read_u32(&shared->slots[i].database) == database)
 		{
 			for (int counter = 0; counter < COUNTER_KINDS; counter++)
-				pg_atomic_write_u64(&slots[i].counts[counter], 0);
-			pg_atomic_write_u32(&slots[i].database, InvalidOid);
+				pg_atomic_write_u64(&shared->slots[i].counts[counter], 0);
+			pg_atomic_write_u32(&shared->slots[i].database, InvalidOid);
 		}
-		LWLockRelease(slots_lock);
+		LWLockRelease(shared->lock);
 	}
 }
 
 void
 counters_add(Counter counter, uint64 amount)
 {
-	Slot *slot = slots != NULL && amount > 0 ? own_slot() : NULL;
+	Slot *slot = shared != NULL && amount > 0 ? own_slot() : NULL;
 
 	if (slot != NULL)
 		pg_atomic_fetch_add_u64(&slot->counts[counter], (int64) amount);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_counters);
+SQL_ENTRY_POINT(idempotency_counters);
 
 Datum
 idempotency_counters(PG_FUNCTION_ARGS)
 {
-	if (slots == NULL)
+	if (shared == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("idempotency counters are off"),
 				errhint("Add idempotency to shared_preload_libraries, and restart the server."));
@@ -146,15 +158,15 @@ idempotency_counters(PG_FUNCTION_ARGS)
 	result_set_begin(fcinfo);
 	for (int i = 0; i < MAX_DATABASES; i++)
 	{
-		Oid database = pg_atomic_read_u32(&slots[i].database);
+		Oid database = pg_atomic_read_u32(&shared->slots[i].database);
 		NullableDatum columns[1 + COUNTER_KINDS] = {column_value(ObjectIdGetDatum(database))};
 
 		if (!OidIsValid(database))
 			continue;
 		for (int counter = 0; counter < COUNTER_KINDS; counter++)
 			columns[1 + counter] =
-				column_value(UInt64GetDatum(pg_atomic_read_u64(&slots[i].counts[counter])));
-		result_set_add(fcinfo, columns);
+				column_value(UInt64GetDatum(pg_atomic_read_u64(&shared->slots[i].counts[counter])));
+		result_set_add_of(fcinfo, columns, lengthof(columns));
 	}
 	return (Datum) 0;
 }

@@ -57,7 +57,7 @@ key_arg_wait(FunctionCallInfo fcinfo, int n)
 Interval
 key_arg_ttl(FunctionCallInfo fcinfo, int n)
 {
-	return PG_ARGISNULL(n) ? setting_ttl : *arg_duration(fcinfo, n, "ttl");
+	return arg_given(fcinfo, n) ? *arg_duration(fcinfo, n, "ttl") : setting_ttl;
 }
 
 void
@@ -74,7 +74,7 @@ key_check_size(const StoreKey *id, const char *what, Size size)
 Jsonb *
 key_arg_stored(FunctionCallInfo fcinfo, int n, const StoreKey *id, const char *what)
 {
-	if (PG_ARGISNULL(n))
+	if (!arg_given(fcinfo, n))
 		return NULL;
 	key_check_size(id, what, toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ);
 	return PG_GETARG_JSONB_P(n);

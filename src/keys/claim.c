@@ -132,7 +132,6 @@ claim_release(const StoreKey *id)
 static Datum
 answer_claim(FunctionCallInfo fcinfo, char origin)
 {
-	static TupleDesc shape;
 	KeyCall call = key_arg_call(fcinfo, origin, 2);
 	Outcome outcome;
 	bool claimed = claim_begin(&call, &outcome) == CLAIM_GRANTED;
@@ -140,10 +139,10 @@ answer_claim(FunctionCallInfo fcinfo, char origin)
 							   column_pointer(outcome.body),
 							   column_value(BoolGetDatum(outcome.failed))};
 
-	return result_row(fcinfo, &shape, columns);
+	return result_row_of(fcinfo, columns, lengthof(columns));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_claim);
+SQL_ENTRY_POINT(idempotency_claim);
 
 Datum
 idempotency_claim(PG_FUNCTION_ARGS)
@@ -151,7 +150,7 @@ idempotency_claim(PG_FUNCTION_ARGS)
 	return answer_claim(fcinfo, ORIGIN_CLAIM);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_redeem);
+SQL_ENTRY_POINT(idempotency_redeem);
 
 Datum
 idempotency_redeem(PG_FUNCTION_ARGS)

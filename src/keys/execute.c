@@ -25,7 +25,7 @@ enum
 static int64
 arg_expect_rows(FunctionCallInfo fcinfo)
 {
-	if (PG_ARGISNULL(ARG_EXPECT_ROWS))
+	if (!arg_given(fcinfo, ARG_EXPECT_ROWS))
 		return ANY_ROW_COUNT;
 	if (PG_GETARG_INT64(ARG_EXPECT_ROWS) < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -62,12 +62,11 @@ run_work(const StoreKey *id, const text *statement, Jsonb *params, int64 expecte
 	return row_collector_end(rows, count);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_execute);
+SQL_ENTRY_POINT(idempotency_execute);
 
 Datum
 idempotency_execute(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape;
 	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_EXECUTE};
 	const text *statement = DatumGetTextPP(arg_required(fcinfo, ARG_STATEMENT, "statement"));
 	Jsonb *params = statement_arg_params(fcinfo, ARG_PARAMS);
@@ -85,7 +84,5 @@ idempotency_execute(PG_FUNCTION_ARGS)
 		outcome = (Outcome){.result = (Stored *) run_work(&call.id, statement, params, expected)};
 		claim_finish(&call.id, &outcome);
 	}
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_value(BoolGetDatum(executed)),
-										column_pointer(outcome.result)});
+	return result_row(fcinfo, column_value(BoolGetDatum(executed)), column_pointer(outcome.result));
 }

@@ -45,12 +45,11 @@ look_up(const StoreKey *id, const pg_uuid_t *digest)
 	return standing;
 }
 
-PG_FUNCTION_INFO_V1(idempotency_lookup);
+SQL_ENTRY_POINT(idempotency_lookup);
 
 Datum
 idempotency_lookup(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape;
 	StoreKey id = key_arg_id(fcinfo);
 	Standing found = look_up(&id, digest_request(arg_jsonb(fcinfo, 2)));
 	NullableDatum columns[] = {
@@ -62,10 +61,10 @@ idempotency_lookup(PG_FUNCTION_ARGS)
 		column_unless(found.expires_at == NEVER, TimestampTzGetDatum(found.expires_at)),
 	};
 
-	return result_row(fcinfo, &shape, columns);
+	return result_row_of(fcinfo, columns, lengthof(columns));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_lookup_batch);
+SQL_ENTRY_POINT(idempotency_lookup_batch);
 
 Datum
 idempotency_lookup_batch(PG_FUNCTION_ARGS)
@@ -87,10 +86,8 @@ idempotency_lookup_batch(PG_FUNCTION_ARGS)
 		CHECK_FOR_INTERRUPTS();
 		id.key = key_checked_name(keys[i], "key", MAX_KEY_BYTES);
 		found = look_up(&id, NULL);
-		result_set_add(fcinfo, (NullableDatum[]){column_value(keys[i]),
-												 column_pointer(key_state_name(found.state)),
-												 column_pointer(found.outcome.result),
-												 column_pointer(found.run_id)});
+		result_set_add(fcinfo, column_value(keys[i]), column_pointer(key_state_name(found.state)),
+					   column_pointer(found.outcome.result), column_pointer(found.run_id));
 		MemoryContextReset(per_key);
 	}
 	MemoryContextSwitchTo(caller);

@@ -135,7 +135,7 @@ build_key(FunctionCallInfo fcinfo, bool parts_are_array)
 	PG_RETURN_TEXT_P(cstring_to_text_with_len(builder.key.data, builder.key.len));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_make_key);
+SQL_ENTRY_POINT(idempotency_make_key);
 
 Datum
 idempotency_make_key(PG_FUNCTION_ARGS)
@@ -143,7 +143,7 @@ idempotency_make_key(PG_FUNCTION_ARGS)
 	return build_key(fcinfo, get_fn_expr_variadic(fcinfo->flinfo));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_make_key_from_text);
+SQL_ENTRY_POINT(idempotency_make_key_from_text);
 
 Datum
 idempotency_make_key_from_text(PG_FUNCTION_ARGS)

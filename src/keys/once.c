@@ -17,7 +17,7 @@ typedef struct BatchKey
 
 static const Outcome no_result;
 
-PG_FUNCTION_INFO_V1(idempotency_once);
+SQL_ENTRY_POINT(idempotency_once);
 
 Datum
 idempotency_once(PG_FUNCTION_ARGS)
@@ -38,7 +38,7 @@ compare_batch_keys(const void *a, const void *b)
 	return order != 0 ? order : left->position - right->position;
 }
 
-PG_FUNCTION_INFO_V1(idempotency_once_batch);
+SQL_ENTRY_POINT(idempotency_once_batch);
 
 Datum
 idempotency_once_batch(PG_FUNCTION_ARGS)
@@ -76,6 +76,6 @@ idempotency_once_batch(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < count; i++)
 		if (is_new[i])
-			result_set_add(fcinfo, (NullableDatum[]){column_value(keys[i])});
+			result_set_add(fcinfo, column_value(keys[i]));
 	return (Datum) 0;
 }

@@ -21,14 +21,15 @@ random_token(void)
 	return cstring_to_text_with_len(hex, (int) hex_encode(random, sizeof(random), hex));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_issue_token);
+SQL_ENTRY_POINT(idempotency_issue_token);
 
 Datum
 idempotency_issue_token(PG_FUNCTION_ARGS)
 {
 	static const Interval an_hour = {.time = USECS_PER_HOUR};
 	StoreKey id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
-	const Interval *valid_for = PG_ARGISNULL(1) ? &an_hour : arg_duration(fcinfo, 1, "valid_for");
+	const Interval *valid_for =
+		arg_given(fcinfo, 1) ? arg_duration(fcinfo, 1, "valid_for") : &an_hour;
 	Entry entry;
 
 	id.key = random_token();

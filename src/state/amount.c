@@ -18,8 +18,8 @@
 
 #include "state/amount.h"
 
-PG_FUNCTION_INFO_V1(idempotency_add_exactly_float4);
-PG_FUNCTION_INFO_V1(idempotency_add_exactly_float8);
+SQL_ENTRY_POINT(idempotency_add_exactly_float4);
+SQL_ENTRY_POINT(idempotency_add_exactly_float8);
 
 static bool
 is_integer(Oid type)

@@ -12,7 +12,7 @@
 #include "state/selection.h"
 #include "state/upsert.h"
 
-PG_FUNCTION_INFO_V1(idempotency_converge);
+SQL_ENTRY_POINT(idempotency_converge);
 
 /* A row that stays is locked, and one that goes is deleted: either raises 40001 by itself. */
 static void
@@ -98,7 +98,6 @@ delete_others(const Target *target, Row *within, Key *key, const List *wanted)
 Datum
 idempotency_converge(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape = NULL;
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
 	JsonbContainer *values = json_arg_object(fcinfo, 1, "within");
 	Jsonb *rows = DatumGetJsonbP(arg_required(fcinfo, 2, "rows"));
@@ -128,10 +127,8 @@ idempotency_converge(PG_FUNCTION_ARGS)
 	upsert_write(&upsert, wanted);
 	target_close(target);
 
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_value(Int64GetDatum(upsert.inserted)),
-										column_value(Int64GetDatum(upsert.updated)),
-										column_value(
-											Int64GetDatum(upsert.unchanged + upsert.stale)),
-										column_value(Int64GetDatum(deleted))});
+	return result_row(fcinfo, column_value(Int64GetDatum(upsert.inserted)),
+					  column_value(Int64GetDatum(upsert.updated)),
+					  column_value(Int64GetDatum(upsert.unchanged + upsert.stale)),
+					  column_value(Int64GetDatum(deleted)));
 }

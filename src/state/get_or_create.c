@@ -15,7 +15,7 @@
 #include "state/batch.h"
 #include "state/selection.h"
 
-PG_FUNCTION_INFO_V1(idempotency_get_or_create);
+SQL_ENTRY_POINT(idempotency_get_or_create);
 
 static Row *
 read_one(const Target *target, Row *match)
@@ -131,7 +131,6 @@ read_defaults(const Target *target, Jsonb *defaults)
 Datum
 idempotency_get_or_create(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape = NULL;
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
 	JsonbContainer *values = json_arg_object(fcinfo, 1, "match");
 	Target *target = target_open(relid, AccessShareLock);
@@ -145,6 +144,5 @@ idempotency_get_or_create(PG_FUNCTION_ARGS)
 	state = SPI_datumTransfer(JsonbPGetDatum(row_as_json(target, row, row->columns)), false, -1);
 	target_close(target);
 
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_value(BoolGetDatum(created)), column_value(state)});
+	return result_row(fcinfo, column_value(BoolGetDatum(created)), column_value(state));
 }

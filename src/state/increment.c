@@ -10,8 +10,8 @@
 #include "keys/digest.h"
 #include "state/increment.h"
 
-PG_FUNCTION_INFO_V1(idempotency_increment);
-PG_FUNCTION_INFO_V1(idempotency_add);
+SQL_ENTRY_POINT(idempotency_increment);
+SQL_ENTRY_POINT(idempotency_add);
 
 /* Of the JSON as given, so that a replay needs nothing of the table but its name. */
 pg_uuid_t *
@@ -79,7 +79,6 @@ apply(StoreKey *id, Oid relid, JsonbContainer *match, JsonbContainer *deltas, bo
 Datum
 idempotency_increment(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape = NULL;
 	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_INCREMENT};
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 2, "target"));
 	JsonbContainer *match = json_arg_object(fcinfo, 3, "match");
@@ -94,12 +93,10 @@ idempotency_increment(PG_FUNCTION_ARGS)
 	applied = claim_begin(&call, &outcome) == CLAIM_GRANTED;
 	if (applied)
 	{
-		outcome = apply(&call.id, relid, match, deltas, PG_ARGISNULL(7) || PG_GETARG_BOOL(7));
+		outcome = apply(&call.id, relid, match, deltas, arg_bool(fcinfo, 7, true));
 		claim_finish(&call.id, &outcome);
 	}
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_value(BoolGetDatum(applied)),
-										column_pointer(outcome.result)});
+	return result_row(fcinfo, column_value(BoolGetDatum(applied)), column_pointer(outcome.result));
 }
 
 Datum
@@ -121,7 +118,7 @@ idempotency_add(PG_FUNCTION_ARGS)
 
 	target = target_open(relid, RowExclusiveLock);
 	tally = tally_read(target, match, deltas, 0);
-	tallies_apply(target, list_make1(tally), PG_ARGISNULL(3) || PG_GETARG_BOOL(3));
+	tallies_apply(target, list_make1(tally), arg_bool(fcinfo, 3, true));
 	state = for_caller(tally_state(target, tally));
 	target_close(target);
 	PG_RETURN_POINTER(state);

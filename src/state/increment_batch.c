@@ -18,7 +18,7 @@
 
 #define EVENT_SHAPE "{\"key\": \"evt-1\", \"match\": {\"id\": 1}, \"deltas\": {\"total\": 5}}"
 
-PG_FUNCTION_INFO_V1(idempotency_increment_batch);
+SQL_ENTRY_POINT(idempotency_increment_batch);
 
 typedef struct Event
 {
@@ -249,14 +249,11 @@ return_events(FunctionCallInfo fcinfo, const List *events)
 		const Event *event = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
-		result_set_add(fcinfo,
-					   (NullableDatum[]){column_pointer(event->key),
-										 column_value(BoolGetDatum(event->answer == CLAIM_GRANTED)),
-										 column_pointer(event->repeats != NULL
-															? event->repeats->state
-															: event->state),
-										 column_value(
-											 BoolGetDatum(event->answer == CLAIM_MISMATCH))});
+		result_set_add(fcinfo, column_pointer(event->key),
+					   column_value(BoolGetDatum(event->answer == CLAIM_GRANTED)),
+					   column_pointer(event->repeats != NULL ? event->repeats->state
+															 : event->state),
+					   column_value(BoolGetDatum(event->answer == CLAIM_MISMATCH)));
 	}
 }
 
@@ -286,7 +283,7 @@ idempotency_increment_batch(PG_FUNCTION_ARGS)
 	}
 
 	target = target_open(relid, RowExclusiveLock);
-	apply_events(target, events, PG_ARGISNULL(5) || PG_GETARG_BOOL(5));
+	apply_events(target, events, arg_bool(fcinfo, 5, true));
 	finish_keys(target, call.id.scope, granted);
 	return_events(fcinfo, events);
 	target_close(target);

@@ -8,13 +8,12 @@
 
 #include "state/upsert.h"
 
-PG_FUNCTION_INFO_V1(idempotency_put);
+SQL_ENTRY_POINT(idempotency_put);
 
 Datum
 idempotency_put(PG_FUNCTION_ARGS)
 {
 	static const char *const tie_rules[] = {"error", "keep", "overwrite", NULL};
-	static TupleDesc shape = NULL;
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
 	Jsonb *rows = DatumGetJsonbP(arg_required(fcinfo, 1, "rows"));
 	Upsert upsert = {.on_tie = (TieRule) arg_option(fcinfo, 4, "on_tie", tie_rules)};
@@ -32,9 +31,8 @@ idempotency_put(PG_FUNCTION_ARGS)
 	upsert_write(&upsert, upsert_winners(&upsert, rows_read(target, rows, NULL, key)));
 	target_close(target);
 
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_value(Int64GetDatum(upsert.inserted)),
-										column_value(Int64GetDatum(upsert.updated)),
-										column_value(Int64GetDatum(upsert.unchanged)),
-										column_value(Int64GetDatum(upsert.stale))});
+	return result_row(fcinfo, column_value(Int64GetDatum(upsert.inserted)),
+					  column_value(Int64GetDatum(upsert.updated)),
+					  column_value(Int64GetDatum(upsert.unchanged)),
+					  column_value(Int64GetDatum(upsert.stale)));
 }

@@ -17,7 +17,7 @@
 #include "keys/statement.h"
 #include "state/footprint.h"
 
-PG_FUNCTION_INFO_V1(idempotency_rehearse);
+SQL_ENTRY_POINT(idempotency_rehearse);
 
 typedef struct Rehearsal
 {
@@ -160,15 +160,13 @@ return_row(FunctionCallInfo fcinfo, const Rehearsal *rehearsal, const Footprint 
 	}
 
 	result_set_add(fcinfo,
-				   (NullableDatum[]){column_value(BoolGetDatum(
-										 error == NULL && difference.added == 0 &&
-										 difference.removed == 0 && difference.changed == 0)),
-									 column_unless(!OidIsValid(relid), ObjectIdGetDatum(relid)),
-									 column_value(Int64GetDatum(difference.added)),
-									 column_value(Int64GetDatum(difference.removed)),
-									 column_value(Int64GetDatum(difference.changed)),
-									 column_pointer(detail.len > 0 ? cstring_to_text(detail.data)
-																   : NULL)});
+				   column_value(BoolGetDatum(error == NULL && difference.added == 0 &&
+											 difference.removed == 0 && difference.changed == 0)),
+				   column_unless(!OidIsValid(relid), ObjectIdGetDatum(relid)),
+				   column_value(Int64GetDatum(difference.added)),
+				   column_value(Int64GetDatum(difference.removed)),
+				   column_value(Int64GetDatum(difference.changed)),
+				   column_pointer(detail.len > 0 ? cstring_to_text(detail.data) : NULL));
 }
 
 static int

@@ -306,7 +306,7 @@ target_arg_columns(const Target *target, FunctionCallInfo fcinfo, int n, const c
 	Datum *names;
 	int count;
 
-	if (PG_ARGISNULL(n))
+	if (!arg_given(fcinfo, n))
 		return NIL;
 	names = arg_text_elements(PG_GETARG_ARRAYTYPE_P(n), name, &count);
 	if (count == 0)

@@ -12,7 +12,7 @@
 #include "common/clock.h"
 #include "state/amount.h"
 
-PG_FUNCTION_INFO_V1(idempotency_top_growth);
+SQL_ENTRY_POINT(idempotency_top_growth);
 
 /*
  * A row is known by its matching columns as they were written, not as callers
@@ -98,7 +98,7 @@ idempotency_top_growth(PG_FUNCTION_ARGS)
 		for (int j = 0; j < (int) lengthof(columns); j++)
 			columns[j].value = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, j + 1,
 											 &columns[j].isnull);
-		result_set_add(fcinfo, columns);
+		result_set_add_of(fcinfo, columns, lengthof(columns));
 	}
 	target_close(target);
 	return (Datum) 0;

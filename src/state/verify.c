@@ -11,7 +11,7 @@
 #include "state/batch.h"
 #include "state/selection.h"
 
-PG_FUNCTION_INFO_V1(idempotency_verify);
+SQL_ENTRY_POINT(idempotency_verify);
 
 static void
 verify_row(const Target *target, const Row *row)
@@ -59,7 +59,7 @@ idempotency_verify(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
 	Jsonb *json = DatumGetJsonbP(arg_required(fcinfo, 1, "rows"));
-	JsonbContainer *values = PG_ARGISNULL(3) ? NULL : json_arg_object(fcinfo, 3, "within");
+	JsonbContainer *values = arg_given(fcinfo, 3) ? json_arg_object(fcinfo, 3, "within") : NULL;
 	Target *target = target_open(relid, AccessShareLock);
 	Row *within = values != NULL ? selection_make(target, values, "within") : NULL;
 	Key *key = key_from_arg(target, fcinfo, 2, within != NULL ? within->columns : NULL);

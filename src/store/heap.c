@@ -310,7 +310,7 @@ open_addressed(FunctionCallInfo fcinfo, ItemPointer *tid)
 	return relation;
 }
 
-PG_FUNCTION_INFO_V1(idempotency_is_changing);
+SQL_ENTRY_POINT(idempotency_is_changing);
 
 Datum
 idempotency_is_changing(PG_FUNCTION_ARGS)
@@ -323,7 +323,7 @@ idempotency_is_changing(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(changing);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_rely_on);
+SQL_ENTRY_POINT(idempotency_rely_on);
 
 Datum
 idempotency_rely_on(PG_FUNCTION_ARGS)

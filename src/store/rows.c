@@ -85,6 +85,10 @@ static const struct
 	[TABLE_LANE_CHECKS] = {lane_check_columns, lengthof(lane_check_columns)},
 };
 
+StaticAssertDecl(lengthof(key_columns) <= MAX_COLUMNS && lengthof(work_columns) <= MAX_COLUMNS &&
+					 lengthof(lane_check_columns) <= MAX_COLUMNS,
+				 "MAX_COLUMNS must cover every table");
+
 #define WRITTEN_AT_COLUMN 1
 
 bool

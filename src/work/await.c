@@ -30,15 +30,14 @@ raise_timeout(const Entry *entry, KeyState state, const pg_uuid_t *run_id)
 			errhint("Wait again, or repeat the request under the same key."));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_await);
+SQL_ENTRY_POINT(idempotency_await);
 
 Datum
 idempotency_await(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape;
 	StoreKey id = key_arg_id(fcinfo);
 	const Interval *timeout = DatumGetIntervalP(arg_required(fcinfo, 2, "timeout"));
-	const pg_uuid_t *run_id = PG_ARGISNULL(3) ? NULL : PG_GETARG_UUID_P(3);
+	const pg_uuid_t *run_id = arg_given(fcinfo, 3) ? PG_GETARG_UUID_P(3) : NULL;
 	MemoryContext per_look =
 		AllocSetContextCreate(CurrentMemoryContext, "await look", ALLOCSET_DEFAULT_SIZES);
 	TimestampTz until;
@@ -72,8 +71,6 @@ idempotency_await(PG_FUNCTION_ARGS)
 	}
 
 	outcome = key_outcome(&entry);
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_pointer(outcome.result),
-										column_pointer(outcome.body),
-										column_value(BoolGetDatum(outcome.failed))});
+	return result_row(fcinfo, column_pointer(outcome.result), column_pointer(outcome.body),
+					  column_value(BoolGetDatum(outcome.failed)));
 }

@@ -55,7 +55,7 @@ finish_fenced(Entry *entry, const Outcome *outcome)
 static Size
 arg_size(FunctionCallInfo fcinfo, int n)
 {
-	return PG_ARGISNULL(n) ? 0 : toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ;
+	return arg_given(fcinfo, n) ? toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ : 0;
 }
 
 static Datum
@@ -67,9 +67,9 @@ finish(FunctionCallInfo fcinfo, bool failed)
 
 	key_check_size(&id, "result", arg_size(fcinfo, 2) + arg_size(fcinfo, 4));
 	outcome.result = (Stored *) arg_jsonb(fcinfo, 2);
-	outcome.body = PG_ARGISNULL(4) ? NULL : PG_GETARG_BYTEA_PP(4);
+	outcome.body = arg_given(fcinfo, 4) ? PG_GETARG_BYTEA_PP(4) : NULL;
 
-	if (PG_ARGISNULL(3))
+	if (!arg_given(fcinfo, 3))
 		claim_finish(&id, &outcome);
 	else if (fence_lock(&id, PG_GETARG_INT64(3), FENCE_FINISHED, &entry) == FENCE_HOLDS)
 		finish_fenced(&entry, &outcome);
@@ -81,7 +81,7 @@ finish(FunctionCallInfo fcinfo, bool failed)
 	return result_pointer(fcinfo, outcome.result);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_complete);
+SQL_ENTRY_POINT(idempotency_complete);
 
 Datum
 idempotency_complete(PG_FUNCTION_ARGS)
@@ -89,7 +89,7 @@ idempotency_complete(PG_FUNCTION_ARGS)
 	return finish(fcinfo, false);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_fail);
+SQL_ENTRY_POINT(idempotency_fail);
 
 Datum
 idempotency_fail(PG_FUNCTION_ARGS)
@@ -97,7 +97,7 @@ idempotency_fail(PG_FUNCTION_ARGS)
 	return finish(fcinfo, true);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_release);
+SQL_ENTRY_POINT(idempotency_release);
 
 Datum
 idempotency_release(PG_FUNCTION_ARGS)
@@ -105,13 +105,13 @@ idempotency_release(PG_FUNCTION_ARGS)
 	StoreKey id = key_arg_id(fcinfo);
 	Release release = {.retry_in = arg_interval(fcinfo, 3),
 					   .error = key_arg_stored(fcinfo, 4, &id, "error"),
-					   .doubtful = !PG_ARGISNULL(5) && PG_GETARG_BOOL(5)};
+					   .doubtful = arg_bool(fcinfo, 5, false)};
 	Entry entry;
 	bool repeated;
 
 	if (release.retry_in != NULL)
 		span_require_not_negative(release.retry_in, "retry_in");
-	if (PG_ARGISNULL(2))
+	if (!arg_given(fcinfo, 2))
 	{
 		if (release.doubtful && held_find(&id) != NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -122,7 +122,7 @@ idempotency_release(PG_FUNCTION_ARGS)
 	}
 
 	repeated = fence_lock(&id, PG_GETARG_INT64(2), FENCE_RELEASED, &entry) == FENCE_RELEASED;
-	if (PG_ARGISNULL(5))
+	if (!arg_given(fcinfo, 5))
 		release.doubtful = entry.work.doubtful;
 
 	/* A released key that is unknown moves only when told that the work did not happen. */

@@ -22,7 +22,7 @@ lease_arg_required(FunctionCallInfo fcinfo, int n, const StoreKey *id)
 	ArrayType *names;
 	int count;
 
-	if (PG_ARGISNULL(n))
+	if (!arg_given(fcinfo, n))
 		return NULL;
 	names = PG_GETARG_ARRAYTYPE_P(n);
 	key_check_size(id, "require", VARSIZE(names));
@@ -33,7 +33,6 @@ lease_arg_required(FunctionCallInfo fcinfo, int n, const StoreKey *id)
 static Datum
 lease_answer(FunctionCallInfo fcinfo, const Entry *entry, bool claimed)
 {
-	static TupleDesc shape;
 	Outcome outcome = claimed ? (Outcome){0} : key_outcome(entry);
 	NullableDatum columns[] = {
 		column_value(BoolGetDatum(claimed)),
@@ -46,7 +45,7 @@ lease_answer(FunctionCallInfo fcinfo, const Entry *entry, bool claimed)
 		column_pointer(claimed ? work_steps(&entry->work) : NULL),
 	};
 
-	return result_row(fcinfo, &shape, columns);
+	return result_row_of(fcinfo, columns, lengthof(columns));
 }
 
 static bool
@@ -56,7 +55,7 @@ is_same_holder(const Entry *entry, const text *holder)
 		   store_text_compare(holder, entry->work.holder) == 0;
 }
 
-PG_FUNCTION_INFO_V1(idempotency_lease);
+SQL_ENTRY_POINT(idempotency_lease);
 
 Datum
 idempotency_lease(PG_FUNCTION_ARGS)
@@ -64,7 +63,7 @@ idempotency_lease(PG_FUNCTION_ARGS)
 	KeyCall call = key_arg_call(fcinfo, ORIGIN_LEASE, 3);
 	const Interval *duration = arg_duration(fcinfo, 2, "duration");
 	bool at_most_once = lease_arg_at_most_once(fcinfo, 6);
-	text *holder = PG_ARGISNULL(7) ? NULL : key_arg_name(fcinfo, 7, "holder", MAX_KEY_BYTES);
+	text *holder = arg_given(fcinfo, 7) ? key_arg_name(fcinfo, 7, "holder", MAX_KEY_BYTES) : NULL;
 	const Stored *required = lease_arg_required(fcinfo, 8, &call.id);
 	Entry entry;
 	KeyState state = key_lock(&call.id, call.wait, LOCK_UNLESS_FINISHED, &entry);
@@ -96,12 +95,11 @@ idempotency_lease(PG_FUNCTION_ARGS)
 	return lease_answer(fcinfo, &entry, true);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_renew);
+SQL_ENTRY_POINT(idempotency_renew);
 
 Datum
 idempotency_renew(PG_FUNCTION_ARGS)
 {
-	static TupleDesc shape;
 	StoreKey id = key_arg_id(fcinfo);
 	int64 fence = DatumGetInt64(arg_required(fcinfo, 2, "fence"));
 	const Interval *duration = arg_duration(fcinfo, 3, "duration");
@@ -119,12 +117,11 @@ idempotency_renew(PG_FUNCTION_ARGS)
 	work->preempted = take_preempts(work, entry.now);
 	work_save(&entry);
 	store_unlock(&entry);
-	return result_row(fcinfo, &shape,
-					  (NullableDatum[]){column_value(TimestampTzGetDatum(work->lease_until)),
-										column_value(BoolGetDatum(work->preempted))});
+	return result_row(fcinfo, column_value(TimestampTzGetDatum(work->lease_until)),
+					  column_value(BoolGetDatum(work->preempted)));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_checkpoint);
+SQL_ENTRY_POINT(idempotency_checkpoint);
 
 Datum
 idempotency_checkpoint(PG_FUNCTION_ARGS)

@@ -86,7 +86,7 @@ arg_limits(FunctionCallInfo fcinfo, const StoreKey *id)
 {
 	Limits limits = {
 		.max_attempts = arg_int_between(fcinfo, 5, "max_attempts", 10, 1, PG_INT32_MAX),
-		.deadline = PG_ARGISNULL(6) ? NULL : arg_duration(fcinfo, 6, "deadline"),
+		.deadline = arg_given(fcinfo, 6) ? arg_duration(fcinfo, 6, "deadline") : NULL,
 		.goal = key_arg_stored(fcinfo, 7, id, "stop_when"),
 	};
 
@@ -99,7 +99,7 @@ arg_limits(FunctionCallInfo fcinfo, const StoreKey *id)
 static TimestampTz
 arg_run_at(FunctionCallInfo fcinfo, int n)
 {
-	if (PG_ARGISNULL(n))
+	if (!arg_given(fcinfo, n))
 		return NEVER;
 	if (TIMESTAMP_NOT_FINITE(PG_GETARG_TIMESTAMPTZ(n)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("run_at must be finite"),
@@ -120,7 +120,6 @@ next_submission(TimestampTz now)
 static Datum
 submit_answer(FunctionCallInfo fcinfo, const Entry *entry, bool submitted)
 {
-	static TupleDesc shape;
 	KeyState state = key_state(entry);
 	NullableDatum columns[] = {
 		column_value(BoolGetDatum(submitted)),
@@ -129,7 +128,7 @@ submit_answer(FunctionCallInfo fcinfo, const Entry *entry, bool submitted)
 		column_pointer(key_is_finished(state) ? key_outcome(entry).result : NULL),
 	};
 
-	return result_row(fcinfo, &shape, columns);
+	return result_row_of(fcinfo, columns, lengthof(columns));
 }
 
 /* Locks the key only if it is missing, so that a repeat never waits for the task's worker. */
@@ -148,7 +147,7 @@ find_or_lock(const StoreKey *id, Entry *entry)
 	return state != KEY_MISSING ? state : key_lock(id, WAIT_FOREVER, LOCK_UNLESS_FINISHED, entry);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_submit);
+SQL_ENTRY_POINT(idempotency_submit);
 
 Datum
 idempotency_submit(PG_FUNCTION_ARGS)
@@ -159,8 +158,8 @@ idempotency_submit(PG_FUNCTION_ARGS)
 	TimestampTz run_at = arg_run_at(fcinfo, 4);
 	Limits limits = arg_limits(fcinfo, &call.id);
 	text *queue =
-		PG_ARGISNULL(8) ? call.id.scope : key_arg_name(fcinfo, 8, "queue", MAX_SCOPE_BYTES);
-	text *lane = PG_ARGISNULL(9) ? NULL : key_arg_name(fcinfo, 9, "lane", MAX_KEY_BYTES);
+		arg_given(fcinfo, 8) ? key_arg_name(fcinfo, 8, "queue", MAX_SCOPE_BYTES) : call.id.scope;
+	text *lane = arg_given(fcinfo, 9) ? key_arg_name(fcinfo, 9, "lane", MAX_KEY_BYTES) : NULL;
 	bool at_most_once = lease_arg_at_most_once(fcinfo, 10);
 	const Stored *required = lease_arg_required(fcinfo, 11, &call.id);
 	Entry entry;

@@ -75,16 +75,10 @@ hand_out(Take *take, Entry *entry)
 	counters_add(COUNTER_TAKEOVERS, work->lease_until != NEVER);
 	work_grant(entry, take->duration);
 	work_save(entry);
-	result_set_add(take->fcinfo, (NullableDatum[]){
-									 column_pointer(entry->id.scope),
-									 column_pointer(entry->id.key),
-									 column_pointer(work->request),
-									 column_value(Int32GetDatum(work->priority)),
-									 column_value(Int64GetDatum(work->fence)),
-									 column_pointer(work->run_id),
-									 column_value(Int32GetDatum(work->attempt)),
-									 column_pointer(work_steps(work)),
-								 });
+	result_set_add(take->fcinfo, column_pointer(entry->id.scope), column_pointer(entry->id.key),
+				   column_pointer(work->request), column_value(Int32GetDatum(work->priority)),
+				   column_value(Int64GetDatum(work->fence)), column_pointer(work->run_id),
+				   column_value(Int32GetDatum(work->attempt)), column_pointer(work_steps(work)));
 	take->taken++;
 }
 
@@ -208,7 +202,7 @@ arg_until(FunctionCallInfo fcinfo, int n)
 	return span_after(GetCurrentTimestamp(), timeout);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_take);
+SQL_ENTRY_POINT(idempotency_take);
 
 Datum
 idempotency_take(PG_FUNCTION_ARGS)

@@ -23,7 +23,7 @@ reaches_goal(const WorkRow *work, Jsonb *result)
 											PointerGetDatum(work->stop_when)));
 }
 
-PG_FUNCTION_INFO_V1(idempotency_report);
+SQL_ENTRY_POINT(idempotency_report);
 
 Datum
 idempotency_report(PG_FUNCTION_ARGS)
@@ -64,7 +64,7 @@ lock_task(FunctionCallInfo fcinfo, Entry *entry)
 	return is_task(entry) ? key_state(entry) : KEY_MISSING;
 }
 
-PG_FUNCTION_INFO_V1(idempotency_cancel);
+SQL_ENTRY_POINT(idempotency_cancel);
 
 Datum
 idempotency_cancel(PG_FUNCTION_ARGS)
@@ -83,7 +83,7 @@ idempotency_cancel(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(true);
 }
 
-PG_FUNCTION_INFO_V1(idempotency_retry);
+SQL_ENTRY_POINT(idempotency_retry);
 
 Datum
 idempotency_retry(PG_FUNCTION_ARGS)

@@ -11,7 +11,7 @@ use Programs qw(output_of run_program);
 use Test::More;
 use TestNode qw(init_node);
 
-# These builds check the packaging, so they need no optimizer and no bitcode.
+# These builds check the packaging, so they need no optimizer.
 $ENV{COPT} = '-O0';
 $ENV{DEB_BUILD_OPTIONS} = 'noopt noautodbgsym';
 
@@ -47,7 +47,7 @@ sub check_install
 sub make_install
 {
 	my ($source) = @_;
-	return ('make', '-C', $source, '-j2', 'install', 'with_llvm=no', "DESTDIR=$root");
+	return ('make', '-C', $source, '-j2', 'install', "DESTDIR=$root");
 }
 
 # Tests run in a copy without history, so make a repository to clone.
