@@ -66,6 +66,18 @@ compat_on_shmem_request(shmem_request_hook_type request)
 #define compat_heap_update(...) heap_update(__VA_ARGS__)
 #endif
 
+#if PG_VERSION_NUM >= 150000
+#define compat_queue_update_triggers(estate, info, old_tid, slot) \
+	ExecARUpdateTriggers(estate, info, NULL, NULL, old_tid, NULL, slot, NIL, NULL, false)
+#define compat_queue_delete_triggers(estate, info, old_tid) \
+	ExecARDeleteTriggers(estate, info, old_tid, NULL, NULL, false)
+#else
+#define compat_queue_update_triggers(estate, info, old_tid, slot) \
+	ExecARUpdateTriggers(estate, info, old_tid, NULL, slot, NIL, NULL)
+#define compat_queue_delete_triggers(estate, info, old_tid) \
+	ExecARDeleteTriggers(estate, info, old_tid, NULL, NULL)
+#endif
+
 #if PG_VERSION_NUM >= 170000
 #define compat_log_message(prefix) LogLogicalMessage(prefix, "", 0, true, false)
 #else

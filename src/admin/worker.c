@@ -50,6 +50,7 @@ PGDLLEXPORT void idempotency_worker_main(Datum database);
 
 /* These hold whatever the database's owner has set. */
 static const char *const worker_settings[][2] = {
+	{"role", "none"},
 	{"search_path", "pg_catalog, pg_temp"},
 	{"default_transaction_isolation", "read committed"},
 	{"default_transaction_read_only", "off"},

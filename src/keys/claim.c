@@ -115,18 +115,17 @@ claim_finish(const StoreKey *id, const Outcome *outcome)
 	Held *held = require_held(id);
 	KeyRow row = key_finished_row(&held->call, outcome, GetCurrentTimestamp());
 
+	/* The write may fire a trigger that ends the claim itself, so it is looked up again. */
 	store_write_held(held->hold, &row);
-	held_end(held);
+	held_end(require_held(id));
 	held_note_finished();
 }
 
 void
 claim_release(const StoreKey *id)
 {
-	Held *held = require_held(id);
-
-	store_vacate_held(held->hold, id);
-	held_end(held);
+	store_vacate_held(require_held(id)->hold, id);
+	held_end(require_held(id));
 }
 
 static Datum

@@ -166,6 +166,19 @@ describe_progress(const Entry *entry, KeyState state)
 	return "Its lease ran out or was released.";
 }
 
+static const char *
+advise_on_progress(const Entry *entry, KeyState state)
+{
+	if (state == KEY_ISSUED)
+		return "Use idempotency.redeem for a token.";
+	if (state == KEY_LAPSED)
+		return "Use idempotency.lease to take it over.";
+
+	/* A worker takes over a task that is given up, but only a new request takes over a lease. */
+	return entry->work.queue != NULL ? "Try again later, or use idempotency.await."
+									 : "Send the request again later.";
+}
+
 void
 key_raise_unfinished(const Entry *entry, KeyState state)
 {
@@ -178,7 +191,5 @@ key_raise_unfinished(const Entry *entry, KeyState state)
 	ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
 			errmsg("%s is in progress", store_key_name(&entry->id)),
 			errdetail_internal("%s", describe_progress(entry, state)),
-			state == KEY_ISSUED	  ? errhint("Use idempotency.redeem for a token.")
-			: state == KEY_LAPSED ? errhint("Use idempotency.lease to take it over.")
-								  : errhint("Try again later, or use idempotency.await."));
+			errhint("%s", advise_on_progress(entry, state)));
 }

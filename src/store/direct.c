@@ -32,8 +32,9 @@
 
 typedef struct Probe
 {
-	TransactionId busy; /* an open transaction that has written the key */
-	bool too_new;		/* committed after this transaction's snapshot */
+	TransactionId busy;	  /* an open transaction that has written the key */
+	TransactionId locker; /* one that has only locked a row, as with SELECT ... FOR UPDATE */
+	bool too_new;		  /* committed after this transaction's snapshot */
 } Probe;
 
 static int held_locks;
@@ -54,22 +55,24 @@ static bool
 probe_table(Relation relation, TableId table, Entry *entry, Probe *probe)
 {
 	SnapshotData dirty;
-	TransactionId inserter;
+	Found found;
 
 	InitDirtySnapshot(dirty);
-	inserter = heap_find(relation, table, &entry->id, &dirty, true, entry_row(entry, table),
-						 table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid);
-	if (!TransactionIdIsValid(inserter))
+	found = heap_find(relation, table, &entry->id, &dirty, true, entry_row(entry, table),
+					  table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid);
+	if (!TransactionIdIsValid(found.inserter))
 		return false;
 	probe->busy = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
-	probe->too_new |= is_too_new(inserter);
+	if (TransactionIdIsValid(found.locker))
+		probe->locker = found.locker;
+	probe->too_new |= is_too_new(found.inserter);
 	return true;
 }
 
 static Probe
 probe_entry(Relation keys, Entry *entry, int flags)
 {
-	Probe probe = {InvalidTransactionId, false};
+	Probe probe = {InvalidTransactionId, InvalidTransactionId, false};
 
 	entry->exists = probe_table(keys, TABLE_KEYS, entry, &probe);
 	entry->has_work = false;
@@ -153,6 +156,11 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		}
 		entry->locked = true;
 		probe = probe_entry(keys, entry, flags);
+
+		/* A write would wait for a locker, beyond any bound.  A replay writes nothing. */
+		if (!TransactionIdIsValid(probe.busy) &&
+			!(may_replay && entry->exists && row_is_finished(&entry->row, entry->now)))
+			probe.busy = probe.locker;
 		if (!TransactionIdIsValid(probe.busy) && !probe.too_new)
 			break;
 
@@ -196,7 +204,8 @@ direct_read(Relation keys, Entry *entry, bool durably)
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(durably ? GetLatestSnapshot() : GetTransactionSnapshot());
 	inserter =
-		heap_find(keys, TABLE_KEYS, &entry->id, snapshot, durably, &entry->row, &entry->row_tid);
+		heap_find(keys, TABLE_KEYS, &entry->id, snapshot, durably, &entry->row, &entry->row_tid)
+			.inserter;
 	entry->exists = TransactionIdIsValid(inserter);
 	entry->now = GetCurrentTimestamp();
 	if (entry->exists && entry->row.state == ROW_UNFINISHED)
@@ -204,7 +213,8 @@ direct_read(Relation keys, Entry *entry, bool durably)
 		Relation work = tables_open(TABLE_WORK, AccessShareLock);
 
 		inserter = heap_find(work, TABLE_WORK, &entry->id, snapshot, durably, &entry->work,
-							 &entry->work_tid);
+							 &entry->work_tid)
+					   .inserter;
 		entry->has_work = TransactionIdIsValid(inserter);
 		entry->changing =
 			entry->has_work && entry->now >= entry->work.stops_at && may_change(work, entry);
@@ -300,7 +310,8 @@ direct_resume(Relation keys, Entry *entry, StoreHold hold)
 	/* The row is found again, because vacuum may have reused an address kept from before. */
 	if (hold.has_row)
 		entry->exists = TransactionIdIsValid(heap_find(keys, TABLE_KEYS, &entry->id, SnapshotSelf,
-													   false, &entry->row, &entry->row_tid));
+													   false, &entry->row, &entry->row_tid)
+												 .inserter);
 }
 
 void

@@ -10,14 +10,11 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_collation.h"
-#include "miscadmin.h"
-#include "storage/bufmgr.h"
-#include "utils/acl.h"
+#include "commands/trigger.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "common/call.h"
 #include "store/heap.h"
 
 /* What the executor's index routines need in order to write one table. */
@@ -40,7 +37,7 @@ heap_key_text(ScanKey key, AttrNumber column, const text *value)
 						   F_TEXTEQ, PointerGetDatum(value));
 }
 
-TransactionId
+Found
 heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapshot, bool durably,
 		  void *row, ItemPointer tid)
 {
@@ -50,7 +47,7 @@ heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapsho
 		index_open(tables_primary_key(relation), writing ? RowExclusiveLock : AccessShareLock);
 	IndexScanDesc scan = compat_index_beginscan(relation, index, snapshot, 2);
 	TupleTableSlot *slot = NULL;
-	TransactionId inserter = InvalidTransactionId;
+	Found found = {InvalidTransactionId, InvalidTransactionId};
 	ScanKeyData keys[2];
 
 	heap_key_text(&keys[0], 1, id->key);
@@ -69,9 +66,11 @@ heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapsho
 			continue;
 		if (durably)
 			durable_rely_on(slot);
+		if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
+			found.locker = heap_other_locker(slot);
 		tuple = ExecCopySlotHeapTuple(slot);
 		row_from_tuple(table, tuple, RelationGetDescr(relation), row);
-		inserter = HeapTupleHeaderGetXmin(tuple->t_data);
+		found.inserter = HeapTupleHeaderGetXmin(tuple->t_data);
 		*tid = slot->tts_tid;
 		break;
 	}
@@ -80,7 +79,7 @@ heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapsho
 		ExecDropSingleTupleTableSlot(slot);
 	index_endscan(scan);
 	index_close(index, writing ? NoLock : AccessShareLock);
-	return inserter;
+	return found;
 }
 
 static void
@@ -155,6 +154,15 @@ writer_close(Writer *writer, bool kept)
 	ResetPerTupleExprContext(writer->estate);
 }
 
+static const char *
+primary_key_name(const Writer *writer)
+{
+	for (int i = 0; i < writer->target->ri_NumIndices; i++)
+		if (writer->target->ri_IndexRelationDescs[i]->rd_index->indisprimary)
+			return RelationGetRelationName(writer->target->ri_IndexRelationDescs[i]);
+	return "";
+}
+
 /* The primary key is the backstop, should someone write a key without its lock. */
 static void
 write_indexes(Writer *writer, Relation relation)
@@ -175,7 +183,7 @@ write_indexes(Writer *writer, Relation relation)
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION || error->constraint_name == NULL ||
-			strcmp(error->constraint_name, "keys_pkey") != 0)
+			strcmp(error->constraint_name, primary_key_name(writer)) != 0)
 			PG_RE_THROW();
 		FlushErrorState();
 		error->sqlerrcode = ERRCODE_T_R_SERIALIZATION_FAILURE;
@@ -212,6 +220,39 @@ check_undisturbed(Relation relation, TM_Result result)
 		elog(ERROR, "unexpected result of changing a row: %d", (int) result);
 }
 
+/*
+ * Fires the AFTER ROW triggers for one write.  pg_repack logs changes with such a
+ * trigger, and would lose any key that it was not told of.  Either address is
+ * invalid if the row had no such version.
+ */
+static void
+fire_triggers(Relation relation, ItemPointer old_tid, ItemPointer new_tid)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	ResultRelInfo *target = makeNode(ResultRelInfo);
+	TupleTableSlot *slot = table_slot_create(relation, &estate->es_tupleTable);
+
+	InitResultRelInfo(target, relation, 0, NULL, 0);
+	if (ItemPointerIsValid(new_tid) &&
+		!table_tuple_fetch_row_version(relation, new_tid, SnapshotAny, slot))
+		elog(ERROR, "could not find the row that was just written");
+
+	AfterTriggerBeginQuery();
+	if (!ItemPointerIsValid(old_tid))
+		ExecARInsertTriggers(estate, target, slot, NIL, NULL);
+	else if (ItemPointerIsValid(new_tid))
+		compat_queue_update_triggers(estate, target, old_tid, slot);
+	else
+		compat_queue_delete_triggers(estate, target, old_tid);
+	AfterTriggerEndQuery(estate);
+
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	ExecCloseResultRelations(estate);
+	MemoryContextSwitchTo(caller);
+	FreeExecutorState(estate);
+}
+
 /* Each of these starts a command, since the old version may be from the current one. */
 static void
 replace_tuple(Relation relation, ItemPointer tid, HeapTuple tuple)
@@ -228,6 +269,7 @@ replace_tuple(Relation relation, ItemPointer tid, HeapTuple tuple)
 void
 heap_remove(Relation relation, ItemPointer tid)
 {
+	ItemPointerData old_tid = *tid;
 	TM_FailureData failure;
 
 	CheckCmdReplicaIdentity(relation, CMD_DELETE);
@@ -235,6 +277,8 @@ heap_remove(Relation relation, ItemPointer tid)
 	check_undisturbed(relation, heap_delete(relation, tid, GetCurrentCommandId(true),
 											InvalidSnapshot, true, &failure, false));
 	ItemPointerSetInvalid(tid);
+	if (relation->trigdesc != NULL)
+		fire_triggers(relation, &old_tid, tid);
 }
 
 void
@@ -242,6 +286,7 @@ heap_write(Relation relation, TableId table, const void *row, ItemPointer tid)
 {
 	Writer writer;
 	bool kept = writer_open(&writer, relation, table);
+	ItemPointerData old_tid = *tid;
 	HeapTuple tuple;
 
 	ExecClearTuple(writer.slot);
@@ -265,77 +310,6 @@ heap_write(Relation relation, TableId table, const void *row, ItemPointer tid)
 		compat_insert_summarizing_tuples(writer.target, writer.slot, writer.estate);
 	heap_freetuple(tuple);
 	writer_close(&writer, kept);
-}
-
-bool
-heap_is_changing(Relation relation, ItemPointer tid)
-{
-	TupleTableSlot *slot = table_slot_create(relation, NULL);
-	bool changing = true;
-
-	if (table_tuple_fetch_row_version(relation, tid, SnapshotAny, slot))
-	{
-		Buffer buffer = ((BufferHeapTupleTableSlot *) slot)->buffer;
-		HeapTuple tuple = ExecFetchSlotHeapTuple(slot, false, NULL);
-
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		changing = HeapTupleSatisfiesUpdate(tuple, GetCurrentCommandId(false), buffer) != TM_Ok &&
-				   ((tuple->t_data->t_infomask & HEAP_XMAX_IS_MULTI) != 0 ||
-					!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(tuple->t_data)));
-		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-	}
-	ExecDropSingleTupleTableSlot(slot);
-	return changing;
-}
-
-/* Opens the table of a (relation, address) pair from SQL.  It may be a shard. */
-static Relation
-open_addressed(FunctionCallInfo fcinfo, ItemPointer *tid)
-{
-	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "relation"));
-	Relation relation = try_table_open(relid, AccessShareLock);
-
-	if (relation == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid),
-				errhint("Pass a row's tableoid and ctid."));
-	*tid = (ItemPointer) DatumGetPointer(arg_required(fcinfo, 1, "address"));
-	if (pg_class_aclcheck(RelationGetRelid(relation), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(relation));
-	if (relation->rd_tableam != GetHeapamTableAmRoutine() || !RelationIsPermanent(relation) ||
-		relation->rd_rel->relrowsecurity || !ItemPointerIsValid(*tid) ||
-		ItemPointerGetBlockNumber(*tid) >= RelationGetNumberOfBlocks(relation))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("relation \"%s\" has no such row", RelationGetRelationName(relation)));
-	return relation;
-}
-
-SQL_ENTRY_POINT(idempotency_is_changing);
-
-Datum
-idempotency_is_changing(PG_FUNCTION_ARGS)
-{
-	ItemPointer tid;
-	Relation relation = open_addressed(fcinfo, &tid);
-	bool changing = heap_is_changing(relation, tid);
-
-	table_close(relation, AccessShareLock);
-	PG_RETURN_BOOL(changing);
-}
-
-SQL_ENTRY_POINT(idempotency_rely_on);
-
-Datum
-idempotency_rely_on(PG_FUNCTION_ARGS)
-{
-	ItemPointer tid;
-	Relation relation = open_addressed(fcinfo, &tid);
-	TupleTableSlot *slot = table_slot_create(relation, NULL);
-	bool found = table_tuple_fetch_row_version(relation, tid, SnapshotAny, slot);
-
-	if (found)
-		durable_rely_on(slot);
-	ExecDropSingleTupleTableSlot(slot);
-	table_close(relation, AccessShareLock);
-	PG_RETURN_BOOL(found);
+	if (relation->trigdesc != NULL)
+		fire_triggers(relation, &old_tid, tid);
 }

@@ -14,20 +14,26 @@
 /* A scan key for equality on a text column. */
 extern void heap_key_text(ScanKey key, AttrNumber column, const text *value);
 
-/*
- * Copies the row with this key, and returns the transaction that inserted it,
- * or InvalidTransactionId when there is none.  With "durably", the commit will
- * wait until that row is durable.
- */
-extern TransactionId heap_find(Relation relation, TableId table, const StoreKey *id,
-							   Snapshot snapshot, bool durably, void *row, ItemPointer tid);
+/* The version of a row that a search met. */
+typedef struct Found
+{
+	TransactionId inserter; /* invalid when there is no row */
+	TransactionId locker; /* under a dirty snapshot: another open transaction that has locked it */
+} Found;
+
+/* Copies the row with this key.  With "durably", the commit will wait until that row is durable. */
+extern Found heap_find(Relation relation, TableId table, const StoreKey *id, Snapshot snapshot,
+					   bool durably, void *row, ItemPointer tid);
 
 /* Replaces the row at "tid" if that is valid, and sets it to the new row. */
 extern void heap_write(Relation relation, TableId table, const void *row, ItemPointer tid);
 extern void heap_remove(Relation relation, ItemPointer tid);
 
-/* Whether another transaction has locked, replaced or deleted this version. */
+/* version.c.  Whether another transaction has locked, replaced or deleted this version. */
 extern bool heap_is_changing(Relation relation, ItemPointer tid);
+
+/* An open transaction, other than this one, that a write to this version would wait for. */
+extern TransactionId heap_other_locker(TupleTableSlot *slot);
 
 /* durable.c */
 extern void durable_init(void);

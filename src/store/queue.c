@@ -54,7 +54,7 @@ walk_begin(TableId table, const char *index, int key_count)
 	IndexWalk *walk = palloc(sizeof(IndexWalk));
 
 	walk->table = tables_open(table, AccessShareLock);
-	walk->index = tables_open_index(table, index);
+	walk->index = tables_open_index(table, walk->table, index);
 	CommandCounterIncrement();
 	walk->latest = RegisterSnapshot(GetLatestSnapshot());
 	InitNonVacuumableSnapshot(walk->unvacuumed, GlobalVisTestFor(walk->table));

@@ -38,8 +38,13 @@ typedef enum Statement
 	STATEMENT_COUNT
 } Statement;
 
-/* The plan cache replans them by name when a table changes or is made anew. */
-static SPIPlanPtr plans[TABLE_COUNT][STATEMENT_COUNT];
+typedef struct KeptStatement
+{
+	SPIPlanPtr plan;   /* planned again, by name, when its table changes or is made anew */
+	int table_columns; /* its text depends on them, and an update of the extension may add some */
+} KeptStatement;
+
+static KeptStatement kept_statements[TABLE_COUNT][STATEMENT_COUNT];
 
 static char *
 row_statement_text(Statement statement, const char *name, TupleDesc shape)
@@ -107,6 +112,20 @@ routed_prepare(const char *text, int count, Oid *types)
 	return plan;
 }
 
+/* The statement that just ran names its table, and no lock keeps a schema from being renamed. */
+static void
+require_same_table(SPIPlanPtr plan, Relation relation, TableId table)
+{
+	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
+
+	if (!list_member_oid(source->relationOids, RelationGetRelid(relation)) ||
+		(SPI_tuptable != NULL && !row_matches_shape(table, SPI_tuptable->tupdesc, 1)))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("another table took the name idempotency.%s during the call",
+					   tables_name(table)),
+				errhint("Retry the transaction."));
+}
+
 /* Returns whether it met a row.  A row that it selected goes into the entry. */
 static bool
 run(Statement statement, Relation relation, TableId table, Entry *entry)
@@ -117,6 +136,7 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 	bool isnull[MAX_COLUMNS] = {false};
 	char nulls[MAX_COLUMNS];
 	int count = statement < STATEMENT_PLACE ? 2 : shape->natts;
+	KeptStatement *kept = &kept_statements[table][statement];
 	MemoryContext caller = CurrentMemoryContext;
 	int level = cluster_pin_formats();
 	bool found;
@@ -132,11 +152,13 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 
 	moves_note_placements();
 	SPI_connect();
-	if (plans[table][statement] == NULL)
-		plans[table][statement] =
-			routed_prepare(statement_text(statement, table, shape), count, types);
-	if (SPI_execute_plan(plans[table][statement], values, nulls, false, 0) < 0)
+	if (kept->table_columns != shape->natts)
+		*kept =
+			(KeptStatement){routed_prepare(statement_text(statement, table, shape), count, types),
+							shape->natts};
+	if (SPI_execute_plan(kept->plan, values, nulls, false, 0) < 0)
 		elog(ERROR, "could not run a statement on idempotency.%s", tables_name(table));
+	require_same_table(kept->plan, relation, table);
 	found = SPI_processed > 0;
 	if (found && SPI_tuptable != NULL)
 	{
@@ -155,9 +177,9 @@ run(Statement statement, Relation relation, TableId table, Entry *entry)
 }
 
 static bool
-run_on_work(Statement statement, LOCKMODE mode, Entry *entry)
+read_work(Statement statement, Entry *entry)
 {
-	Relation work = tables_open(TABLE_WORK, mode);
+	Relation work = tables_open(TABLE_WORK, AccessShareLock);
 	bool found = run(statement, work, TABLE_WORK, entry);
 
 	table_close(work, NoLock);
@@ -183,15 +205,16 @@ routed_read(Relation keys, Entry *entry, bool durably)
 		entry->now = GetCurrentTimestamp();
 		if (!entry->exists || entry->row.state != ROW_UNFINISHED)
 			return;
-		entry->has_work = run_on_work(statement, AccessShareLock, entry) &&
-						  entry->work.stage != STAGE_FAILED && is_same_run(entry);
+		entry->has_work =
+			read_work(statement, entry) && entry->work.stage != STAGE_FAILED && is_same_run(entry);
 	}
 }
 
 typedef struct Attempt
 {
 	Statement statement;
-	Relation keys;
+	Relation relation;
+	TableId table;
 	Entry *entry;
 	bool succeeded;
 } Attempt;
@@ -201,17 +224,28 @@ run_attempt(void *argument)
 {
 	Attempt *attempt = argument;
 
-	attempt->succeeded = run(attempt->statement, attempt->keys, TABLE_KEYS, attempt->entry);
+	attempt->succeeded = run(attempt->statement, attempt->relation, attempt->table, attempt->entry);
 }
 
 /* Runs a statement that waits while another transaction has the key. */
 static bool
-run_waiting(Statement statement, Relation keys, Entry *entry, TimestampTz wait)
+run_waiting(Statement statement, Relation relation, TableId table, Entry *entry, TimestampTz wait)
 {
-	Attempt attempt = {statement, keys, entry, false};
+	Attempt attempt = {statement, relation, table, entry, false};
 
 	cluster_wait(&entry->id, wait, run_attempt, &attempt);
 	return attempt.succeeded;
+}
+
+/* Plain SQL may have locked the work row alone.  False if it was skipped for that. */
+static bool
+lock_work(Statement lock, Entry *entry, TimestampTz wait)
+{
+	Relation work = tables_open(TABLE_WORK, RowExclusiveLock);
+
+	entry->has_work = run_waiting(lock, work, TABLE_WORK, entry, wait);
+	table_close(work, NoLock);
+	return entry->has_work || lock != STATEMENT_LOCK_OR_SKIP || !read_work(STATEMENT_READ, entry);
 }
 
 static bool
@@ -232,7 +266,7 @@ routed_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 				return true;
 		}
 
-		entry->exists = entry->exists && run_waiting(lock, keys, entry, wait);
+		entry->exists = entry->exists && run_waiting(lock, keys, TABLE_KEYS, entry, wait);
 		if (entry->exists || (flags & LOCK_EXISTING))
 			break;
 		if (flags & LOCK_OR_SKIP)
@@ -240,7 +274,7 @@ routed_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 
 		entry->now = GetCurrentTimestamp();
 		entry->row = row_placeholder(entry);
-		entry->has_placeholder = run_waiting(STATEMENT_PLACE, keys, entry, wait);
+		entry->has_placeholder = run_waiting(STATEMENT_PLACE, keys, TABLE_KEYS, entry, wait);
 		if (entry->has_placeholder)
 			break;
 
@@ -248,9 +282,9 @@ routed_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		counters_add(COUNTER_WAITS, 1);
 	}
 
+	if (entry->exists && row_has_work(&entry->row) && !lock_work(lock, entry, wait))
+		return false;
 	entry->locked = true;
-	if (entry->exists && row_has_work(&entry->row))
-		entry->has_work = run_on_work(STATEMENT_LOCK, RowExclusiveLock, entry);
 	entry->now = GetCurrentTimestamp();
 	return true;
 }

@@ -92,11 +92,11 @@ StaticAssertDecl(lengthof(key_columns) <= MAX_COLUMNS && lengthof(work_columns) 
 #define WRITTEN_AT_COLUMN 1
 
 bool
-row_matches_shape(TableId table, TupleDesc shape)
+row_matches_shape(TableId table, TupleDesc shape, int extra)
 {
-	if (shape->natts != layouts[table].count)
+	if (shape->natts != layouts[table].count + extra)
 		return false;
-	for (int i = 0; i < shape->natts; i++)
+	for (int i = 0; i < layouts[table].count; i++)
 		if (TupleDescAttr(shape, i)->atttypid != layouts[table].columns[i].type)
 			return false;
 	return true;
@@ -153,7 +153,6 @@ row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row)
 	Datum values[MAX_COLUMNS + 1];
 	bool nulls[MAX_COLUMNS + 1];
 
-	Assert(shape->natts <= lengthof(values));
 	heap_deform_tuple(tuple, shape, values, nulls);
 	for (int i = 0; i < layouts[table].count; i++)
 	{

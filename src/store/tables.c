@@ -13,9 +13,12 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_relation.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
@@ -26,12 +29,20 @@
 #include "store/queue.h"
 #include "store/tables.h"
 
-#define MAX_OWN_INDEXES 5
+#define SCHEMA "idempotency"
+#define MAX_OWN_INDEXES 4
+
+/* An index that is scanned directly.  In "columns", "-" stands for an expression. */
+typedef struct OwnIndex
+{
+	const char *name;
+	const char *columns;
+} OwnIndex;
 
 typedef struct Table
 {
 	const char *name;
-	const char *index_names[MAX_OWN_INDEXES];
+	OwnIndex indexes[MAX_OWN_INDEXES]; /* besides a primary key on (key, scope) */
 
 	bool valid;
 	uint64 generation;
@@ -44,10 +55,13 @@ typedef struct Table
 } Table;
 
 static Table tables[TABLE_COUNT] = {
-	[TABLE_KEYS] = {"keys", {"keys_pkey"}},
+	[TABLE_KEYS] = {"keys"},
 	[TABLE_WORK] = {"_work",
-					{"_work_pkey", INDEX_BY_PRIORITY, INDEX_BY_TIME, INDEX_BY_LANE, INDEX_BY_STOP}},
-	[TABLE_LANE_CHECKS] = {"_lane_checks", {INDEX_LANE_CHECKS}},
+					{{INDEX_BY_PRIORITY, "queue stage priority - submitted_at due_at"},
+					 {INDEX_BY_TIME, "queue stage due_at"},
+					 {INDEX_BY_LANE, "queue lane holds_lane submitted_at run_id"},
+					 {INDEX_BY_STOP, "queue stops_at"}}},
+	[TABLE_LANE_CHECKS] = {"_lane_checks", {{INDEX_LANE_CHECKS, "queue lane id"}}},
 };
 
 static void
@@ -62,7 +76,7 @@ relation_changed(Datum unused, Oid relid)
 }
 
 static void
-roles_changed(Datum unused, int cache, uint32 hash)
+privileges_changed(Datum unused, int cache, uint32 hash)
 {
 	relation_changed(unused, InvalidOid);
 }
@@ -71,9 +85,10 @@ void
 tables_init(void)
 {
 	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHOID, roles_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, roles_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(DATABASEOID, roles_changed, (Datum) 0);
+	CacheRegisterSyscacheCallback(AUTHOID, privileges_changed, (Datum) 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, privileges_changed, (Datum) 0);
+	CacheRegisterSyscacheCallback(DATABASEOID, privileges_changed, (Datum) 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, privileges_changed, (Datum) 0);
 }
 
 bool
@@ -99,20 +114,48 @@ store_relation_is_distributed(Oid relid)
 	return found;
 }
 
-/* Probes rely on its columns, their order and their collation. */
+/* Scans rely on an index's columns, their order and their collation, not just on its name. */
 static bool
-is_keyed_by_name(Relation relation)
+index_fits(Relation relation, Oid index_id, const char *columns)
 {
-	static const char *const names[] = {"key", "scope"};
-	Relation index = index_open(tables_primary_key(relation), AccessShareLock);
-	bool fits = IndexRelationGetNumberOfKeyAttributes(index) == lengthof(names);
+	Relation index;
+	StringInfoData found;
+	bool fits;
 
-	for (size_t i = 0; fits && i < lengthof(names); i++)
-		fits =
-			index->rd_index->indkey.values[i] == get_attnum(RelationGetRelid(relation), names[i]) &&
-			index->rd_indcollation[i] == C_COLLATION_OID;
+	if (!list_member_oid(RelationGetIndexList(relation), index_id))
+		return false;
+	index = index_open(index_id, AccessShareLock);
+	fits = index->rd_index->indisvalid && index->rd_rel->relam == BTREE_AM_OID;
+	initStringInfo(&found);
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		AttrNumber column = index->rd_index->indkey.values[i];
+
+		appendStringInfo(&found, "%s%s", i > 0 ? " " : "",
+						 column > 0 ? NameStr(*attnumAttName(relation, column)) : "-");
+		fits &=
+			!OidIsValid(index->rd_indcollation[i]) || index->rd_indcollation[i] == C_COLLATION_OID;
+	}
 	index_close(index, AccessShareLock);
-	return fits;
+	return fits && strcmp(found.data, columns) == 0;
+}
+
+/* InvalidOid unless the table has a usable index of that name. */
+static Oid
+find_index(Relation relation, const OwnIndex *index)
+{
+	Oid index_id = get_relname_relid(index->name, RelationGetNamespace(relation));
+
+	return index_fits(relation, index_id, index->columns) ? index_id : InvalidOid;
+}
+
+/* Direct writes fire only triggers that watch each row afterwards, as pg_repack's does. */
+static bool
+can_fire(const Trigger *trigger)
+{
+	return !trigger->tgisinternal && TRIGGER_FOR_ROW(trigger->tgtype) &&
+		   TRIGGER_FOR_AFTER(trigger->tgtype) && !trigger->tgdeferrable && trigger->tgnattr == 0 &&
+		   trigger->tgoldtable == NULL && trigger->tgnewtable == NULL;
 }
 
 /* Names what has been done to the table that direct access would skip or misread. */
@@ -124,21 +167,45 @@ find_alteration(TableId id, Relation relation, bool distributed)
 	if (relation->rd_rel->relrowsecurity)
 		return "row security";
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
-		if (!distributed || !relation->trigdesc->triggers[i].tgisinternal)
+	{
+		const Trigger *trigger = &relation->trigdesc->triggers[i];
+
+		if (!can_fire(trigger) && !(distributed && trigger->tgisinternal))
 			return "a trigger or foreign key";
+	}
 	if (relation->rd_rules != NULL)
 		return "a rule";
 	if (shape->constr != NULL && shape->constr->num_check > 0)
 		return "a check constraint";
-	if (!row_matches_shape(id, shape))
+	if (!row_matches_shape(id, shape, 0))
 		return "altered columns";
 	if (relation->rd_rel->relam != HEAP_TABLE_AM_OID || !RelationIsPermanent(relation))
 		return "storage other than a logged heap";
 	if (!OidIsValid(tables_primary_key(relation)))
 		return "no primary key";
-	if (id != TABLE_LANE_CHECKS && !is_keyed_by_name(relation))
+	if (id != TABLE_LANE_CHECKS && !index_fits(relation, tables_primary_key(relation), "key scope"))
 		return "an altered primary key";
 	return NULL;
+}
+
+static Oid
+extension_schema(void)
+{
+	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Oid schema;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum("idempotency"));
+	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	schema =
+		HeapTupleIsValid(tuple) ? ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace : InvalidOid;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return schema;
 }
 
 static void
@@ -149,6 +216,12 @@ learn(TableId id, Relation relation)
 	List *others = RelationGetIndexList(relation);
 	const char *alteration;
 
+	/* Such a table knows none of the stored keys, so their work would run again. */
+	if (RelationGetNamespace(relation) != extension_schema())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table idempotency.%s does not belong to the extension", table->name),
+				errhint("Give the extension's schema the name idempotency again."));
+
 	table->reader = table->writer = InvalidOid;
 	table->distributed = store_relation_is_distributed(table->relid);
 	alteration = find_alteration(id, relation, table->distributed);
@@ -158,10 +231,10 @@ learn(TableId id, Relation relation)
 					   alteration),
 				errhint("Undo that change. Only indexes and privileges may be added."));
 
-	for (int i = 0; i < MAX_OWN_INDEXES && table->index_names[i] != NULL; i++)
+	others = list_delete_oid(others, tables_primary_key(relation));
+	for (int i = 0; i < MAX_OWN_INDEXES && table->indexes[i].name != NULL; i++)
 	{
-		table->index_ids[i] =
-			get_relname_relid(table->index_names[i], RelationGetNamespace(relation));
+		table->index_ids[i] = find_index(relation, &table->indexes[i]);
 		others = list_delete_oid(others, table->index_ids[i]);
 	}
 	table->only_own_indexes = others == NIL;
@@ -171,13 +244,17 @@ learn(TableId id, Relation relation)
 }
 
 static void
-check_privilege(Table *table, bool write)
+check_privilege(Table *table, Relation relation, bool write)
 {
 	Oid *allowed = write ? &table->writer : &table->reader;
 	AclMode needed = write ? ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_DELETE : ACL_SELECT;
 
 	if (*allowed == GetUserId())
 		return;
+
+	/* A view or a prepared statement calls us without the check that the parser makes. */
+	if (!compat_may_use_schema(RelationGetNamespace(relation), GetUserId()))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, SCHEMA);
 	if (pg_class_aclmask(table->relid, GetUserId(), needed, ACLMASK_ALL) != needed)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for table idempotency.%s", table->name),
@@ -200,25 +277,38 @@ tables_open(TableId id, LOCKMODE mode)
 	}
 	if (!table->valid)
 		table->relid =
-			RangeVarGetRelid(makeRangeVar("idempotency", pstrdup(table->name), -1), mode, false);
+			RangeVarGetRelid(makeRangeVar(SCHEMA, pstrdup(table->name), -1), mode, false);
 
 	relation = table_open(table->relid, NoLock);
 	if (!table->valid)
 		learn(id, relation);
-	check_privilege(table, mode != AccessShareLock);
+	check_privilege(table, relation, mode != AccessShareLock);
 	return relation;
 }
 
 Relation
-tables_open_index(TableId id, const char *name)
+tables_open_index(TableId id, Relation relation, const char *name)
 {
-	const Table *table = &tables[id];
+	Table *table = &tables[id];
 
-	for (int i = 0; i < MAX_OWN_INDEXES && table->index_names[i] != NULL; i++)
-		if (strcmp(table->index_names[i], name) == 0 && OidIsValid(table->index_ids[i]))
+	for (int i = 0; i < MAX_OWN_INDEXES && table->indexes[i].name != NULL; i++)
+	{
+		if (strcmp(table->indexes[i].name, name) != 0)
+			continue;
+
+		/* Renaming a rebuilt index into place does not invalidate its table. */
+		if (!OidIsValid(table->index_ids[i]))
+		{
+			AcceptInvalidationMessages();
+			table->index_ids[i] = find_index(relation, &table->indexes[i]);
+		}
+		if (OidIsValid(table->index_ids[i]))
 			return index_open(table->index_ids[i], AccessShareLock);
+	}
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 			errmsg("index idempotency.%s does not exist", name),
+			errdetail(
+				"An index of that name does not count if it is invalid or has other columns."),
 			errhint("Create it again, as the extension's install script does."));
 }
 
@@ -252,4 +342,11 @@ const char *
 tables_name(TableId id)
 {
 	return tables[id].name;
+}
+
+bool
+tables_holds_work(Relation relation)
+{
+	return RelationGetNamespace(relation) == extension_schema() &&
+		   row_matches_shape(TABLE_WORK, RelationGetDescr(relation), 0);
 }

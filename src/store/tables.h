@@ -28,8 +28,10 @@ typedef struct LaneCheckRow
 	bool woken;
 } LaneCheckRow;
 
-/* rows.c.  "row" is the table's struct. */
-extern bool row_matches_shape(TableId table, TupleDesc shape);
+/* rows.c.  Whether "shape" has the table's column types, followed by "extra" more columns. */
+extern bool row_matches_shape(TableId table, TupleDesc shape, int extra);
+
+/* "row" is the table's struct. */
 extern void row_to_values(TableId table, const void *row, Datum *values, bool *nulls);
 extern void row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row);
 
@@ -44,7 +46,7 @@ extern void tables_init(void);
  * AccessShareLock means reading, and anything else writing.
  */
 extern Relation tables_open(TableId id, LOCKMODE mode);
-extern Relation tables_open_index(TableId id, const char *name);
+extern Relation tables_open_index(TableId id, Relation relation, const char *name);
 extern Oid tables_primary_key(Relation relation);
 
 /* These describe the table as tables_open last saw it. */
@@ -53,6 +55,9 @@ extern uint64 tables_generation(TableId id); /* 0 once that is out of date */
 extern bool tables_only_own_indexes(TableId id);
 
 extern const char *tables_name(TableId id);
+
+/* Whether it is the work table, or one of its shards. */
+extern bool tables_holds_work(Relation relation);
 
 /* The row of an entry that lives in a table. */
 static inline void *

@@ -44,7 +44,7 @@ judge(const Entry *entry, int64 fence, FenceStatus *status)
 		return "There is no such key, or it has expired.";
 	if (key_is_finished(state))
 	{
-		*status = FENCE_FINISHED;
+		*status = state == KEY_COMPLETED ? FENCE_COMPLETED : FENCE_FAILED;
 		if (fence > 0 && fence == entry->row.fence)
 			return NULL;
 		return entry->row.origin == ORIGIN_TASK && entry->row.fence == 0
@@ -62,18 +62,30 @@ judge(const Entry *entry, int64 fence, FenceStatus *status)
 	return NULL;
 }
 
+static const char *
+describe_end(FenceStatus status, FenceStatus tolerated)
+{
+	if (status == FENCE_RELEASED)
+		return "That lease was released.";
+
+	/* Whoever settles an unknown key shares the fence of its worker, who may disagree. */
+	if (tolerated == FENCE_COMPLETED)
+		return "It has already been finished as failed.";
+	return tolerated == FENCE_FAILED ? "It has already been completed." : "It is finished.";
+}
+
 FenceStatus
 fence_lock(const StoreKey *id, int64 fence, FenceStatus tolerated, Entry *entry)
 {
 	FenceStatus status = FENCE_HOLDS;
 	const char *refusal;
 
-	if (tolerated != FENCE_FINISHED && XactReadOnly)
+	if (tolerated != FENCE_COMPLETED && tolerated != FENCE_FAILED && XactReadOnly)
 		store_require_writable(id);
 	(void) store_lock(id, WAIT_FOREVER, LOCK_EXISTING, entry);
 	refusal = judge(entry, fence, &status);
 	if (refusal == NULL && status != FENCE_HOLDS && status != tolerated)
-		refusal = status == FENCE_FINISHED ? "It is finished." : "That lease was released.";
+		refusal = describe_end(status, tolerated);
 	if (refusal != NULL)
 		ereport(ERROR, errcode(ERRCODE_KEY_NOT_HELD),
 				errmsg("%s is not held with this fence", store_key_name(id)),

@@ -71,7 +71,8 @@ finish(FunctionCallInfo fcinfo, bool failed)
 
 	if (!arg_given(fcinfo, 3))
 		claim_finish(&id, &outcome);
-	else if (fence_lock(&id, PG_GETARG_INT64(3), FENCE_FINISHED, &entry) == FENCE_HOLDS)
+	else if (fence_lock(&id, PG_GETARG_INT64(3), failed ? FENCE_FAILED : FENCE_COMPLETED, &entry) ==
+			 FENCE_HOLDS)
 		finish_fenced(&entry, &outcome);
 	else
 	{

@@ -38,7 +38,7 @@ idempotency_report(PG_FUNCTION_ARGS)
 	if (release.retry_in != NULL)
 		span_require_not_negative(release.retry_in, "retry_in");
 
-	if (fence_lock(&id, fence, FENCE_FINISHED, &entry) == FENCE_FINISHED)
+	if (fence_lock(&id, fence, FENCE_COMPLETED, &entry) == FENCE_COMPLETED)
 		store_unlock(&entry);
 	else if (!is_task(&entry))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

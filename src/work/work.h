@@ -41,7 +41,8 @@ typedef enum FenceStatus
 {
 	FENCE_HOLDS,
 	FENCE_RELEASED,
-	FENCE_FINISHED
+	FENCE_COMPLETED,
+	FENCE_FAILED
 } FenceStatus;
 
 /* Locks the key.  Raises ID003 unless the fence holds it, or has the status "tolerated". */
