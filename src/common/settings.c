@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "utils/bytea.h"
 #include "utils/datetime.h"
+#include "utils/float.h"
 #include "utils/guc.h"
 
 #include "common/clock.h"
@@ -113,4 +115,22 @@ settings_override(const char *name, const char *value)
 {
 	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 							 false);
+}
+
+bool
+settings_formats_are_usual(void)
+{
+	return DateStyle == USE_ISO_DATES && IntervalStyle == INTSTYLE_POSTGRES &&
+		   extra_float_digits >= 1 && bytea_output == BYTEA_OUTPUT_HEX;
+}
+
+void
+settings_override_formats(void)
+{
+	if (settings_formats_are_usual())
+		return;
+	settings_override("bytea_output", "hex");
+	settings_override("datestyle", "ISO");
+	settings_override("extra_float_digits", "1");
+	settings_override("intervalstyle", "postgres");
 }

@@ -18,4 +18,11 @@ extern void settings_init(void);
 /* Overrides any setting until the level from NewGUCNestLevel ends, or an error. */
 extern void settings_override(const char *name, const char *value);
 
+/*
+ * The usual formats are the server's defaults.  A value printed in them loses no
+ * digits, and reads back the same under any settings.
+ */
+extern bool settings_formats_are_usual(void);
+extern void settings_override_formats(void);
+
 #endif

@@ -12,10 +12,12 @@
  *	 object				'o', its length, then each name (a string) and its value,
  *						shorter names first, then in byte order, in UTF-8
  *
- * A length is four bytes, most significant first.
+ * A length is four bytes, most significant first.  A character that has no UTF-8
+ * form is the byte 0xFF, which UTF-8 never uses, and then its own bytes.
  */
 #include "postgres.h"
 
+#include "catalog/pg_conversion.h"
 #include "common/cryptohash.h"
 #include "common/sha2.h"
 #include "mb/pg_wchar.h"
@@ -30,6 +32,8 @@
 
 /* Where numeric_send puts the two bytes of the display scale. */
 #define NUMERIC_SCALE_OFFSET 6
+
+#define NO_UTF8_FORM '\xFF'
 
 /* Made once, because making one costs more than hashing a small request. */
 static pg_cryptohash_ctx *hasher;
@@ -76,16 +80,54 @@ needs_conversion(void)
 	return GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII;
 }
 
+static bool
+is_ascii(const char *next, const char *end)
+{
+	while (next < end && !IS_HIGHBIT_SET(*next))
+		next++;
+	return next == end;
+}
+
 static void
 convert_to_utf8(JsonbValue *string)
 {
-	char *converted = pg_server_to_any(string->val.string.val, string->val.string.len, PG_UTF8);
+	int encoding = GetDatabaseEncoding();
 
-	if (converted != string->val.string.val)
+	/* Not by search_path, where a schema could have a conversion of its own. */
+	Oid conversion = FindDefaultConversion(PG_CATALOG_NAMESPACE, encoding, PG_UTF8);
+	char *next = string->val.string.val;
+	const char *end = next + string->val.string.len;
+	StringInfoData converted;
+
+	if (is_ascii(next, end))
+		return;
+	initStringInfo(&converted);
+	while (next < end)
 	{
-		string->val.string.val = converted;
-		string->val.string.len = (int) strlen(converted);
+		char piece[1024];
+		int used = 0;
+
+		CHECK_FOR_INTERRUPTS();
+		if (OidIsValid(conversion))
+			used = pg_do_encoding_conversion_buf(conversion, encoding, PG_UTF8,
+												 (unsigned char *) next, (int) (end - next),
+												 (unsigned char *) piece, sizeof(piece), true);
+		if (used > 0)
+			appendStringInfoString(&converted, piece);
+		else
+		{
+			used = Min(pg_encoding_mblen(encoding, next), (int) (end - next));
+			if (IS_HIGHBIT_SET(*next))
+				appendStringInfoChar(&converted, NO_UTF8_FORM);
+			appendBinaryStringInfo(&converted, next, used);
+		}
+		next += used;
 	}
+
+	/* A StringInfo starts at a kilobyte, and a request may have millions of short strings. */
+	string->val.string.val = pnstrdup(converted.data, converted.len);
+	string->val.string.len = converted.len;
+	pfree(converted.data);
 }
 
 static void

@@ -1,9 +1,9 @@
 /*
  * json_datum.c
- *	  Converting between JSON values and values of SQL types.
+ *	  Reading JSON values as values of SQL types.
  *
- * The rule is that a JSON value is read by the type's input function, and
- * written by to_jsonb.  The common types take short cuts to the same result.
+ * The rule is that a JSON value is read by the type's input function.  The
+ * common types take short cuts to the same result.
  */
 #include "postgres.h"
 
@@ -12,10 +12,8 @@
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
@@ -23,6 +21,8 @@
 
 #include "compat.h"
 #include "keys/json_datum.h"
+
+#define YYYYMMDD_DIGITS 8
 
 struct JsonConverter
 {
@@ -35,7 +35,6 @@ struct JsonConverter
 	/* The rest is looked up on first use: most converters need little of it. */
 	FmgrInfo *input;
 	Oid input_param;
-	FmgrInfo *to_jsonb;
 
 	/* An array type. */
 	JsonConverter *element;
@@ -77,15 +76,6 @@ make_inner(const JsonConverter *outer, Oid type, int32 typmod)
 	return inner;
 }
 
-static FmgrInfo *
-make_function(const JsonConverter *converter, Oid function)
-{
-	FmgrInfo *info = MemoryContextAlloc(converter->context, sizeof(FmgrInfo));
-
-	fmgr_info_cxt(function, info, converter->context);
-	return info;
-}
-
 static bool
 is_json_array(const JsonbValue *value)
 {
@@ -119,7 +109,8 @@ read_literal(JsonConverter *converter, char *literal)
 		Oid function;
 
 		getTypeInputInfo(converter->base, &function, &converter->input_param);
-		converter->input = make_function(converter, function);
+		converter->input = MemoryContextAlloc(converter->context, sizeof(FmgrInfo));
+		fmgr_info_cxt(function, converter->input, converter->context);
 	}
 	return InputFunctionCall(converter->input, literal, converter->input_param, converter->typmod);
 }
@@ -128,6 +119,39 @@ static bool
 is_whole(Datum number)
 {
 	return DatumGetInt32(DirectFunctionCall1(numeric_min_scale, number)) == 0;
+}
+
+/*
+ * Dates and times read a run of digits as fields without separators, so the Unix
+ * time 1700000101 would be a day in the year 170000.  Only yyyymmdd is let through
+ * as a number.  A string is refused when it is too long to be anything else.
+ */
+static void
+refuse_count_as_time(const JsonConverter *converter, const JsonbValue *value)
+{
+	Oid type = converter->base;
+	bool has_date = type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+	const char *literal;
+	size_t digits;
+	bool refused;
+
+	if (!has_date && type != TIMEOID && type != TIMETZOID)
+		return;
+	literal = value_as_literal(value);
+	digits = strspn(literal, "0123456789");
+	if (value->type == jbvNumeric)
+		refused = !has_date || digits != YYYYMMDD_DIGITS || literal[digits] != '\0';
+	else
+		refused = digits > YYYYMMDD_DIGITS && literal[strspn(literal, "0123456789.")] == '\0';
+	if (refused)
+		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				errmsg("the number %.40s is ambiguous as type %s", literal, format_type_be(type)),
+				errdetail("It may count seconds, milliseconds or days, but would be read as a date "
+						  "or time without separators."),
+				has_date
+					? errhint("Send text such as \"2026-07-01T09:30:00Z\". In SQL, to_timestamp "
+							  "converts a Unix time.")
+					: errhint("Send text such as \"09:30:00\"."));
 }
 
 static Datum
@@ -337,10 +361,12 @@ read_value(JsonConverter *converter, JsonbValue *value)
 	if (converter->base == JSONOID)
 		return CStringGetTextDatum(JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, 0));
 
-	if (value->type == jbvNumeric)
-		return read_number(converter, value);
 	if (value->type == jbvBinary)
 		return read_container(converter, value);
+
+	refuse_count_as_time(converter, value);
+	if (value->type == jbvNumeric)
+		return read_number(converter, value);
 	if (value->type == jbvBool && converter->base == BOOLOID)
 		return BoolGetDatum(value->val.boolean);
 	if (value->type == jbvString && converter->base == TEXTOID)
@@ -368,81 +394,4 @@ json_to_datum(JsonConverter *converter, JsonbValue *value, bool *isnull)
 		domain_check(result, *isnull, converter->type, &converter->domain_cache,
 					 converter->context);
 	return result;
-}
-
-static Jsonb *
-call_to_jsonb(JsonConverter *converter, Datum value)
-{
-	if (converter->to_jsonb == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(converter->context);
-		FmgrInfo *info = make_function(converter, F_TO_JSONB);
-		Const *argument = makeNullConst(converter->base, -1, InvalidOid);
-
-		/* It learns its argument's type from the expression that calls it. */
-		fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, list_make1(argument),
-												 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
-						   info);
-		converter->to_jsonb = info;
-		MemoryContextSwitchTo(caller);
-	}
-	return DatumGetJsonbP(FunctionCall1(converter->to_jsonb, value));
-}
-
-static void
-write_number(Numeric number, JsonbValue *out)
-{
-	out->type = jbvNumeric;
-	out->val.numeric = number;
-}
-
-static void
-write_text(text *string, JsonbValue *out)
-{
-	out->type = jbvString;
-	out->val.string.val = VARDATA_ANY(string);
-	out->val.string.len = VARSIZE_ANY_EXHDR(string);
-}
-
-static void
-write_document(Jsonb *document, JsonbValue *out)
-{
-	if (!JsonbExtractScalar(&document->root, out))
-		JsonbToJsonbValue(document, out);
-}
-
-void
-json_from_datum(JsonConverter *converter, Datum value, bool isnull, JsonbValue *out)
-{
-	Oid type = converter->base;
-
-	if (isnull)
-		out->type = jbvNull;
-	else if (type == BOOLOID)
-	{
-		out->type = jbvBool;
-		out->val.boolean = DatumGetBool(value);
-	}
-	else if (type == INT2OID)
-		write_number(int64_to_numeric(DatumGetInt16(value)), out);
-	else if (type == INT4OID)
-		write_number(int64_to_numeric(DatumGetInt32(value)), out);
-	else if (type == INT8OID)
-		write_number(int64_to_numeric(DatumGetInt64(value)), out);
-	else if (type == TEXTOID || type == VARCHAROID || type == BPCHAROID)
-		write_text(DatumGetTextPP(value), out);
-	else if (type == JSONBOID)
-		write_document(DatumGetJsonbP(value), out);
-	else if (type == NUMERICOID)
-	{
-		Numeric number = DatumGetNumeric(value);
-
-		/* JSON has no such numbers, so they become strings. */
-		if (numeric_is_nan(number) || numeric_is_inf(number))
-			write_document(call_to_jsonb(converter, value), out);
-		else
-			write_number(number, out);
-	}
-	else
-		write_document(call_to_jsonb(converter, value), out);
 }

@@ -7,7 +7,11 @@
 
 #include "utils/jsonb.h"
 
-/* What is looked up once for a type.  Lives in the memory context that made it. */
+/*
+ * What is looked up once for a type.  It lives in the memory context that made
+ * it, and must not outlive the call: a domain's checks and a type's input function
+ * keep their running state in it, which an error or a nested call would corrupt.
+ */
 typedef struct JsonConverter JsonConverter;
 
 extern JsonConverter *json_converter_make(Oid type, int32 typmod);
@@ -19,7 +23,10 @@ extern JsonConverter *json_converter_make(Oid type, int32 typmod);
  */
 extern Datum json_to_datum(JsonConverter *converter, JsonbValue *value, bool *isnull);
 
-/* As to_jsonb would.  A container comes back as jbvBinary.  "out" may point into "value". */
-extern void json_from_datum(JsonConverter *converter, Datum value, bool isnull, JsonbValue *out);
+/*
+ * json_output.c.  As to_jsonb would, in the usual formats.  "type" is the one under
+ * any domains.  A container comes back as jbvBinary.  "out" may point into "value".
+ */
+extern void json_from_datum(Oid type, Datum value, bool isnull, JsonbValue *out);
 
 #endif

@@ -8,8 +8,7 @@
  * misses a new table or function that hides an old one, and it freezes
  * literals such as 'now'.  So a plan is made anew whenever it is in doubt.
  *
- * A running plan is out of the cache, so a nested call can neither evict it
- * nor share its converters.
+ * A running plan is out of the cache, so a nested call cannot evict it.
  */
 #include "postgres.h"
 
@@ -18,8 +17,10 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_expr.h"
 #include "parser/parser.h"
 #include "storage/lmgr.h"
+#include "utils/array.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -45,20 +46,31 @@ note_catalog_change(Datum arg, int cache_id, uint32 hash)
 	catalog_version++;
 }
 
+/*
+ * The catalogs in which a statement's names are looked up.  Those that the
+ * server's plan cache watches in full, such as operators and schemas, need no entry.
+ */
+static const int watched_catalogs[] = {
+	RELNAMENSP,		  TYPEOID,	   PROCOID, ENUMOID,		COLLOID,
+	CASTSOURCETARGET, TSCONFIGOID, AUTHOID, AUTHMEMROLEMEM,
+};
+
 static void
 watch_catalog(void)
 {
 	static bool watching = false;
 
-	if (watching)
-		return;
-	CacheRegisterSyscacheCallback(RELNAMENSP, note_catalog_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(TYPEOID, note_catalog_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(PROCOID, note_catalog_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(ENUMOID, note_catalog_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHOID, note_catalog_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, note_catalog_change, (Datum) 0);
+	for (size_t i = 0; !watching && i < lengthof(watched_catalogs); i++)
+		CacheRegisterSyscacheCallback(watched_catalogs[i], note_catalog_change, (Datum) 0);
 	watching = true;
+}
+
+/* The settings that change how a statement's text is read, as one value. */
+static int
+parser_settings(void)
+{
+	return IntervalStyle << 3 | standard_conforming_strings << 2 | Array_nulls << 1 |
+		   Transform_null_equals;
 }
 
 static uint32
@@ -107,8 +119,7 @@ still_holds(const Prepared *prepared)
 
 	return source->is_valid && compat_search_path_is_current(source->search_path) &&
 		   prepared->catalog_version == catalog_version &&
-		   prepared->interval_style == IntervalStyle &&
-		   prepared->standard_strings == standard_conforming_strings;
+		   prepared->parser_settings == parser_settings();
 }
 
 /* Running it would take these locks too, but only after the parameters were converted. */
@@ -220,7 +231,6 @@ adopt_param_types(Prepared *prepared, const Oid *types, int count)
 {
 	prepared->param_count = count;
 	prepared->param_types = palloc(count * sizeof(Oid));
-	prepared->converters = (JsonConverter **) palloc(count * sizeof(JsonConverter *));
 	for (int i = 0; i < count; i++)
 	{
 		if (types[i] == InvalidOid || types[i] == UNKNOWNOID)
@@ -228,7 +238,6 @@ adopt_param_types(Prepared *prepared, const Oid *types, int count)
 					errmsg("could not determine data type of parameter $%d", i + 1),
 					errhint("Use it in the statement with a cast, as in $%d::text.", i + 1));
 		prepared->param_types[i] = types[i];
-		prepared->converters[i] = json_converter_make(types[i], -1);
 	}
 }
 
@@ -247,8 +256,7 @@ prepared_make(const char *source, RawStmt *raw, int param_count)
 	prepared->context = context;
 	prepared->user = GetUserId();
 	prepared->catalog_version = catalog_version;
-	prepared->interval_style = IntervalStyle;
-	prepared->standard_strings = standard_conforming_strings;
+	prepared->parser_settings = parser_settings();
 	prepared->length = strlen(source);
 
 	query = compat_analyze_with_open_params(raw, source, &types, &count);

@@ -10,14 +10,11 @@
 #include "executor/spi.h"
 #include "lib/ilist.h"
 
-#include "keys/json_datum.h"
-
 typedef struct Prepared
 {
 	SPIPlanPtr plan;
 	int param_count;
 	Oid *param_types;
-	JsonConverter **converters;
 
 	/* Private to prepared.c. */
 	MemoryContext context;
@@ -30,8 +27,7 @@ typedef struct Prepared
 	List *relations;
 	List *lock_modes;
 	uint64 catalog_version;
-	int interval_style;
-	bool standard_strings;
+	int parser_settings;
 } Prepared;
 
 /* NULL unless the cache has a plan for it that still holds. */

@@ -10,6 +10,7 @@
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
 
@@ -21,7 +22,7 @@ typedef struct Column
 {
 	JsonbValue name;
 	int position;
-	JsonConverter *converter;
+	Oid base_type;
 } Column;
 
 typedef struct RowCollector
@@ -77,7 +78,7 @@ collector_startup(DestReceiver *receiver, int operation, TupleDesc shape)
 
 		columns[i].name = json_string(pstrdup(NameStr(column->attname)));
 		columns[i].position = i;
-		columns[i].converter = json_converter_make(column->atttypid, column->atttypmod);
+		columns[i].base_type = getBaseType(column->atttypid);
 	}
 	qsort(columns, shape->natts, sizeof(Column), compare_columns);
 	for (int i = 0; i < shape->natts; i++)
@@ -154,7 +155,7 @@ collector_receive(TupleTableSlot *slot, DestReceiver *receiver)
 		pairs[i].key = column->name;
 		pairs[i].order = i;
 		MemoryContextSwitchTo(collector->scratch);
-		json_from_datum(column->converter, slot->tts_values[column->position],
+		json_from_datum(column->base_type, slot->tts_values[column->position],
 						slot->tts_isnull[column->position], &pairs[i].value);
 		MemoryContextSwitchTo(collector->context);
 		keep_value(collector, &pairs[i].value);

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 
 #include "common/call.h"
+#include "keys/json_datum.h"
 #include "keys/prepared.h"
 #include "keys/statement.h"
 
@@ -134,8 +135,8 @@ bind_params(const Prepared *prepared, Jsonb *params)
 		param->ptype = prepared->param_types[i];
 		param->pflags = PARAM_FLAG_CONST;
 		param->value =
-			json_to_datum(prepared->converters[i], getIthJsonbValueFromContainer(&params->root, i),
-						  &param->isnull);
+			json_to_datum(json_converter_make(param->ptype, -1),
+						  getIthJsonbValueFromContainer(&params->root, i), &param->isnull);
 	}
 	error_context_stack = context.previous;
 	return bound;

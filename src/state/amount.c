@@ -144,7 +144,7 @@ parse_money(const char *written)
 }
 
 NullableDatum
-amount_read(const Column *column, JsonbValue *member)
+amount_read(const Target *target, const Column *column, JsonbValue *member)
 {
 	Datum amount;
 

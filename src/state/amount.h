@@ -15,7 +15,7 @@
 extern void amount_check_column(const Column *column);
 
 /* A ValueReader for a delta, which raises unless the column could hold it exactly. */
-extern NullableDatum amount_read(const Column *column, JsonbValue *member);
+extern NullableDatum amount_read(const Target *target, const Column *column, JsonbValue *member);
 
 extern Datum amount_add(Datum a, Datum b);
 extern bool amount_is_zero(Datum amount);

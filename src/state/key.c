@@ -97,12 +97,28 @@ keys_load(Layout *layout, Relation relation)
 	}
 }
 
+List *
+keys_copy(const List *keys)
+{
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		const Key *key = lfirst(cell);
+		Size size = offsetof(Key, parts) + key->count * sizeof(KeyPart);
+
+		copies = lappend(copies, memcpy(palloc(size), key, size));
+	}
+	return copies;
+}
+
 Key *
 key_find(const Target *target, const Bitmapset *columns)
 {
 	ListCell *cell;
 
-	foreach (cell, target->layout->keys)
+	foreach (cell, target->keys)
 	{
 		Key *key = lfirst(cell);
 
@@ -117,7 +133,7 @@ key_within(const Target *target, const Bitmapset *columns)
 {
 	ListCell *cell;
 
-	foreach (cell, target->layout->keys)
+	foreach (cell, target->keys)
 	{
 		Key *key = lfirst(cell);
 
@@ -138,7 +154,7 @@ key_require(const Target *target, const Bitmapset *columns)
 		return found;
 
 	initStringInfo(&detail);
-	foreach (cell, target->layout->keys)
+	foreach (cell, target->keys)
 	{
 		const Key *key = lfirst(cell);
 
@@ -167,7 +183,7 @@ key_from_arg(const Target *target, FunctionCallInfo fcinfo, int n, const Bitmaps
 
 	if (named == NIL)
 	{
-		key = target->layout->keys != NIL ? linitial(target->layout->keys) : NULL;
+		key = target->keys != NIL ? linitial(target->keys) : NULL;
 		if (key == NULL || !key->primary)
 			ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
 					errmsg("table \"%s\" has no primary key", target_name(target)),
@@ -263,7 +279,7 @@ key_for_locking(const Target *target)
 {
 	ListCell *cell;
 
-	foreach (cell, target->layout->keys)
+	foreach (cell, target->keys)
 	{
 		Key *key = lfirst(cell);
 

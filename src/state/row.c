@@ -103,7 +103,7 @@ value_to_json(const Column *column, const NullableDatum *value)
 {
 	JsonbValue json;
 
-	json_from_datum(column->converter, value->value, value->isnull, &json);
+	json_from_datum(column->base_type, value->value, value->isnull, &json);
 	return JsonbValueToJsonb(&json);
 }
 
@@ -155,7 +155,7 @@ row_as_json(const Target *target, const Row *row, const Bitmapset *columns)
 		JsonbValue json;
 
 		json_push_string(&builder, WJB_KEY, column->name);
-		json_from_datum(column->converter, value->value, value->isnull, &json);
+		json_from_datum(column->base_type, value->value, value->isnull, &json);
 		pushJsonbValue(&builder, WJB_VALUE, &json);
 	}
 	return JsonbValueToJsonb(pushJsonbValue(&builder, WJB_END_OBJECT, NULL));

@@ -41,7 +41,8 @@ extern JsonbContainer *json_arg_object(FunctionCallInfo fcinfo, int n, const cha
 extern JsonbContainer *json_require_members(const JsonbValue *value, Place place);
 
 /* Turns a member into a column's value. */
-typedef NullableDatum (*ValueReader)(const Column *column, JsonbValue *member);
+typedef NullableDatum (*ValueReader)(const Target *target, const Column *column,
+									 JsonbValue *member);
 
 extern Row *row_make(Place place, const Bitmapset *columns);
 extern Row *row_read(const Target *target, JsonbContainer *object, Place place);

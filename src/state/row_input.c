@@ -80,7 +80,7 @@ rethrow_naming(const Column *column, Place place, MemoryContext context)
 }
 
 static void
-convert_members(Row *row, Member *members, int count, ValueReader reader)
+convert_members(const Target *target, Row *row, Member *members, int count, ValueReader reader)
 {
 	MemoryContext context = CurrentMemoryContext;
 	volatile int i = 0;
@@ -89,7 +89,7 @@ convert_members(Row *row, Member *members, int count, ValueReader reader)
 	{
 		for (; i < count; i++)
 			*row_value(row, members[i].column->number) =
-				reader(members[i].column, &members[i].value);
+				reader(target, members[i].column, &members[i].value);
 	}
 	PG_CATCH();
 	{
@@ -125,17 +125,17 @@ row_read_with(const Target *target, JsonbContainer *object, Place place, ValueRe
 	}
 
 	row = row_make(place, columns);
-	convert_members(row, members, count, reader);
+	convert_members(target, row, members, count, reader);
 	pfree(members);
 	return row;
 }
 
 static NullableDatum
-read_by_type(const Column *column, JsonbValue *member)
+read_by_type(const Target *target, const Column *column, JsonbValue *member)
 {
 	NullableDatum value;
 
-	value.value = json_to_datum(column->converter, member, &value.isnull);
+	value.value = json_to_datum(target_converter(target, column), member, &value.isnull);
 	return value;
 }
 

@@ -60,14 +60,13 @@ hash_values(const Row *selection)
 		const KeyPart *part = &selection->key->parts[i];
 		const Column *column = part->column;
 		TypeCacheEntry *type =
-			lookup_type_cache(column->base_type,
-							  TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+			lookup_type_cache(column->base_type, TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC);
 		uint64 value = 0;
 
 		if (type->eq_opr == part->equals && OidIsValid(type->hash_extended_proc))
-			value = DatumGetUInt64(
-				FunctionCall2Coll(&type->hash_extended_proc_finfo, part->collation,
-								  selection->key_values[i].value, UInt64GetDatum(0)));
+			value = DatumGetUInt64(OidFunctionCall2Coll(type->hash_extended_proc, part->collation,
+														selection->key_values[i].value,
+														UInt64GetDatum(0)));
 
 		/* By name and in any order, since a partition numbers its columns in its own way. */
 		hash +=

@@ -99,7 +99,6 @@ load_columns(Layout *layout, TupleDesc shape)
 		column->not_null = attribute->attnotnull;
 		column->generated = attribute->attgenerated != '\0';
 		column->always_identity = attribute->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
-		column->converter = json_converter_make(column->type, column->typmod);
 
 		layout->all_columns = bms_add_member(layout->all_columns, column->number);
 		if (column->type >= FirstNormalObjectId || column->collation >= FirstNormalObjectId)
@@ -128,13 +127,32 @@ drop_unneeded_layouts(void)
 	}
 }
 
+static void
+stop_using(void *layout)
+{
+	((Layout *) layout)->users--;
+}
+
+/* Until the current memory context goes away, which is when the call ends, by an error too. */
+static Layout *
+use_layout(Layout *layout)
+{
+	MemoryContextCallback *at_end = palloc(sizeof(MemoryContextCallback));
+
+	at_end->func = stop_using;
+	at_end->arg = layout;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, at_end);
+	layout->users++;
+	return layout;
+}
+
 static Layout *
 load_layout(Relation relation)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CacheMemoryContext, "idempotency target", ALLOCSET_SMALL_SIZES);
+	Layout *layout = use_layout(MemoryContextAllocZero(context, sizeof(Layout)));
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Layout *layout = palloc0(sizeof(Layout));
 
 	/* Listed first, to hear of changes during the load.  Only a whole one has a name. */
 	layout->context = context;
@@ -164,18 +182,12 @@ find_layout(Relation relation)
 			layout->sql_name != NULL)
 		{
 			dlist_move_head(&layouts, &layout->recent);
-			return layout;
+			return use_layout(layout);
 		}
 	}
 	watch_catalogs();
 	drop_unneeded_layouts();
 	return load_layout(relation);
-}
-
-static void
-stop_using(void *layout)
-{
-	((Layout *) layout)->users--;
 }
 
 static void
@@ -208,7 +220,6 @@ target_open(Oid relid, LOCKMODE lock)
 {
 	Relation relation = try_relation_open(relid, lock);
 	Target *target;
-	MemoryContextCallback *at_end;
 
 	if (relation == NULL)
 		report_no_table(relid);
@@ -216,15 +227,10 @@ target_open(Oid relid, LOCKMODE lock)
 
 	SPI_connect();
 	target = palloc0(sizeof(Target));
-	at_end = palloc(sizeof(MemoryContextCallback));
 	target->relation = relation;
 	target->layout = find_layout(relation);
-
-	/* SPI's memory goes away when the call ends, by an error too. */
-	target->layout->users++;
-	at_end->func = stop_using;
-	at_end->arg = target->layout;
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, at_end);
+	target->keys = keys_copy(target->layout->keys);
+	target->converters = palloc0(target->layout->column_count * sizeof(JsonConverter *));
 	return target;
 }
 
@@ -323,6 +329,21 @@ target_arg_columns(const Target *target, FunctionCallInfo fcinfo, int n, const c
 		columns = list_append_unique_ptr(columns, unconstify(Column *, column));
 	}
 	return columns;
+}
+
+JsonConverter *
+target_converter(const Target *target, const Column *column)
+{
+	JsonConverter **converter = &target->converters[column->number - 1];
+
+	if (*converter == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(target->converters));
+
+		*converter = json_converter_make(column->type, column->typmod);
+		MemoryContextSwitchTo(caller);
+	}
+	return *converter;
 }
 
 char *

@@ -34,7 +34,6 @@ typedef struct Column
 	bool not_null;
 	bool generated;
 	bool always_identity;
-	JsonConverter *converter;
 } Column;
 
 typedef struct KeyPart
@@ -64,7 +63,11 @@ typedef struct TableName
 	const char *table;
 } TableName;
 
-/* What is remembered of a table between calls. */
+/*
+ * What is remembered of a table between calls: facts and plans.  Whatever holds a
+ * function's running state is in the Target, since an error or a nested call can
+ * leave that state unfit for another use.
+ */
 typedef struct Layout
 {
 	dlist_node recent;
@@ -89,7 +92,10 @@ typedef struct Target
 {
 	Layout *layout;
 	Relation relation;
-	Snapshot snapshot; /* for reads; NULL takes one as any statement does */
+	Snapshot snapshot;			/* for reads; NULL takes one as any statement does */
+	bool holds_triggers;		/* see query_hold_triggers */
+	List *keys;					/* copies of the layout's, in which comparing keeps its state */
+	JsonConverter **converters; /* by column, each made on first use */
 } Target;
 
 /* Connects to SPI: whatever is allocated until target_close is freed there. */
@@ -110,6 +116,8 @@ extern const Column *target_find_column(const Target *target, const char *name, 
 extern List *target_arg_columns(const Target *target, FunctionCallInfo fcinfo, int n,
 								const char *name);
 
+extern JsonConverter *target_converter(const Target *target, const Column *column);
+
 extern char *target_column_names(const Target *target, const Bitmapset *columns);
 
 static inline const Column *
@@ -126,6 +134,7 @@ target_name(const Target *target)
 
 /* key.c */
 extern void keys_load(Layout *layout, Relation relation);
+extern List *keys_copy(const List *keys);
 
 /* The unique key on exactly these columns.  The first returns NULL, the second raises 42P10. */
 extern Key *key_find(const Target *target, const Bitmapset *columns);

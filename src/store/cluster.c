@@ -14,7 +14,6 @@
 #include "parser/parser.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
-#include "utils/float.h"
 #include "utils/timeout.h"
 
 #include "common/settings.h"
@@ -133,12 +132,7 @@ cluster_pin_formats(void)
 {
 	int level = NewGUCNestLevel();
 
-	if (DateStyle != USE_ISO_DATES)
-		settings_override("datestyle", "ISO");
-	if (IntervalStyle != INTSTYLE_POSTGRES)
-		settings_override("intervalstyle", "postgres");
-	if (extra_float_digits < 1)
-		settings_override("extra_float_digits", "1");
+	settings_override_formats();
 	if (!standard_conforming_strings)
 		settings_override("standard_conforming_strings", "on");
 	return level;
