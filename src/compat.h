@@ -92,10 +92,18 @@ compat_on_shmem_request(shmem_request_hook_type request)
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define compat_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define compat_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
 #if PG_VERSION_NUM >= 150000
+#define compat_analyze_and_rewrite(...) pg_analyze_and_rewrite_fixedparams(__VA_ARGS__)
 #define compat_analyze_with_open_params(raw, source, types, count) \
 	parse_analyze_varparams(raw, source, types, count, NULL)
 #else
+#define compat_analyze_and_rewrite(...) pg_analyze_and_rewrite(__VA_ARGS__)
 #define compat_analyze_with_open_params(raw, source, types, count) \
 	parse_analyze_varparams(raw, source, types, count)
 #endif

@@ -77,6 +77,17 @@ all_have_key(const List *rows, const Key *key)
 	return true;
 }
 
+QueryKind
+batch_lock_if_allowed(const Target *target)
+{
+	Oid relid = target->layout->relid;
+	bool allowed =
+		pg_class_aclcheck(relid, GetUserId(), ACL_UPDATE) == ACLCHECK_OK ||
+		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_UPDATE, ACLMASK_ANY) == ACLCHECK_OK;
+
+	return allowed ? QUERY_LOCK : QUERY_SELECT;
+}
+
 void
 batch_probe(const Target *target, const List *rows, Key *lock_key)
 {
@@ -153,6 +164,17 @@ match_created(const Target *target, const List *run, const List *created)
 				errhint("Pass the matching columns as the trigger would store them."));
 }
 
+static const Row *
+first_not_stored(const List *rows)
+{
+	ListCell *cell;
+
+	foreach (cell, rows)
+		if (((Row *) lfirst(cell))->stored == NULL)
+			return lfirst(cell);
+	return NULL;
+}
+
 static bool
 row_security_applies(const Target *target)
 {
@@ -177,13 +199,14 @@ batch_insert(const Target *target, const List *rows, const Bitmapset *returned, 
 						  .written = first->columns,
 						  .returned = bms_union(first->key->columns, returned)};
 		List *created = NIL;
-		ListCell *cell;
+		QueryEffect effect = query_run(target, &query, run, &created);
+		uint64 retriable = attempt < LAST_ATTEMPT ? effect.conflicts : 0;
 
-		query_run(target, &query, run, &created);
+		/* A trigger that skips a row may have stored it elsewhere, so only a conflict is retried.
+		 */
 		match_created(target, run, created);
-		foreach (cell, run)
-			if (attempt == LAST_ATTEMPT && ((Row *) lfirst(cell))->stored == NULL)
-				batch_report_skipped(target, lfirst(cell), "write");
+		if (effect.affected + retriable < (uint64) list_length(run))
+			batch_report_skipped(target, retriable == 0 ? first_not_stored(run) : NULL, "write");
 		start += list_length(run);
 		list_free(run);
 		list_free(created);

@@ -14,6 +14,9 @@
 extern void batch_read(const Target *target, QueryKind kind, const List *rows,
 					   const Bitmapset *columns);
 
+/* QUERY_LOCK, or QUERY_SELECT for a caller without the right to update, which locking takes. */
+extern QueryKind batch_lock_if_allowed(const Target *target);
+
 /* Reads, without locking, what batch_sort_for_locking needs. */
 extern void batch_probe(const Target *target, const List *rows, Key *lock_key);
 
@@ -23,8 +26,8 @@ extern bool batch_same_stored_row(const Row *a, const Row *b);
 
 /*
  * Inserts Rows that are sorted by key, and sets "stored" to the key and the
- * "returned" columns of those that it created.  The last attempt creates them
- * all or raises.
+ * "returned" columns of those that it created.  The others met a conflict.  The
+ * last attempt creates them all or raises.
  */
 extern void batch_insert(const Target *target, const List *rows, const Bitmapset *returned,
 						 int attempt);

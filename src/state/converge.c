@@ -1,6 +1,10 @@
 /*
  * converge.c
- *	  converge.
+ *	  Making the rows that match some values exactly the given ones.
+ *
+ * The others are deleted first, since a new row may need one of their unique
+ * values.  But a row that stays may refer to one that goes until it is updated, so
+ * foreign keys and AFTER triggers act only when everything has been written.
  */
 #include "postgres.h"
 
@@ -38,61 +42,167 @@ has_null_key(const Row *row)
 }
 
 /* Matches on "within" too, so that a row which has just left it is spared. */
-static int64
+static QueryEffect
 delete_rows(const Target *target, Row *within, Key *key, const List *rows)
 {
 	RowQuery keyed = {.kind = QUERY_DELETE, .key = key_extended(key, within->key)};
 	RowQuery keyless = {.kind = QUERY_DELETE_KEYLESS, .key = within->key, .written = key->columns};
 	List *identified = NIL;
-	uint64 deleted;
+	QueryEffect effect;
 	ListCell *cell;
 
 	foreach (cell, rows)
 	{
 		Row *row = lfirst(cell);
-		Row *both;
 
 		CHECK_FOR_INTERRUPTS();
 		if (has_null_key(row))
 			continue;
-		both = row_make(within->place, keyed.key->columns);
-		foreach_column (number, both->columns)
-			*row_value(both, number) =
-				*row_value(bms_is_member(number, row->columns) ? row : within, number);
-		identified = lappend(identified, both);
+		row->place = within->place;
+		row_fill(row, within);
+		identified = lappend(identified, row);
 	}
-	deleted = query_run(target, &keyed, identified, NULL);
+	effect = query_run(target, &keyed, identified, NULL);
 	if (list_length(identified) < list_length(rows))
-		deleted += query_run(target, &keyless, list_make1(within), NULL);
-	return (int64) deleted;
+	{
+		QueryEffect more = query_run(target, &keyless, list_make1(within), NULL);
+
+		effect.affected += more.affected;
+		effect.triggered |= more.triggered;
+	}
+	return effect;
 }
 
 static int64
-delete_others(const Target *target, Row *within, Key *key, const List *wanted)
+delete_others(const Target *target, Row *within, Key *key, const List *wanted, List *others)
+{
+	int64 total = 0;
+
+	for (int attempt = 1; others != NIL; attempt++)
+	{
+		QueryEffect effect = delete_rows(target, within, key, others);
+
+		total += (int64) effect.affected;
+		if (effect.affected >= (uint64) list_length(others))
+			break;
+
+		/*
+		 * Either someone else was quicker, or the rows are still there.  A trigger or a
+		 * rule that marks a row in place of deleting it must not be given that row twice.
+		 */
+		others = selection_others(selection_read_keys(target, within, key), wanted);
+		if (others != NIL &&
+			(attempt == LAST_ATTEMPT || effect.triggered || target->relation->rd_rel->relhasrules))
+			batch_report_skipped(target, linitial(others), "delete");
+	}
+	return total;
+}
+
+/* Whether deleting a row can do more than that.  Foreign keys act through triggers too. */
+static bool
+may_cascade(const Target *target)
+{
+	Form_pg_class class = target->relation->rd_rel;
+
+	return class->relhastriggers || class->relhasrules || class->relhassubclass;
+}
+
+/* The columns of the table's foreign keys that any of the Rows gives. */
+static Bitmapset *
+given_references(const Target *target, const List *rows)
+{
+	Bitmapset *references = NULL;
+	ListCell *cell;
+
+	foreach (cell, RelationGetFKeyList(target->relation))
+	{
+		const ForeignKeyCacheInfo *reference = lfirst(cell);
+
+		for (int i = 0; i < reference->nkeys; i++)
+			references = bms_add_member(references, reference->conkey[i]);
+	}
+	return bms_intersect(references, rows_columns(rows));
+}
+
+/* For each Row, these columns of what is stored for it, or NULL. */
+static List *
+read_stored(const Target *target, QueryKind kind, const List *rows, const Bitmapset *columns)
+{
+	List *stored = NIL;
+	ListCell *cell;
+
+	batch_read(target, kind, rows, columns);
+	foreach (cell, rows)
+		stored = lappend(stored, ((Row *) lfirst(cell))->stored);
+	return stored;
+}
+
+static void
+report_cascade(const Target *target, const Row *row, const char *effect)
+{
+	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg("deleting the other rows of table \"%s\" would %s row %s", target_name(target),
+				   effect, row_describe_key(target, row)),
+			errdetail("It was given as %s, and a foreign key or a trigger ties it to a row that "
+					  "was not given.",
+					  place_name(row->place)),
+			errhint("Give that row too, or give this one a reference to a row that stays."));
+}
+
+/* Raises 27000 if a row that read_stored found has since been deleted, or lost a given value. */
+static void
+require_unharmed(const Target *target, const List *rows, const List *before,
+				 const Bitmapset *columns)
+{
+	batch_read(target, QUERY_SELECT, rows, columns);
+	for (int i = 0; i < list_length(rows); i++)
+	{
+		const Row *row = list_nth(rows, i);
+		const Row *was = list_nth(before, i);
+
+		CHECK_FOR_INTERRUPTS();
+		if (was == NULL)
+			continue;
+		if (row->stored == NULL)
+			report_cascade(target, row, "delete");
+		foreach_column (number, columns)
+			if (bms_is_member(number, row->columns) &&
+				!values_identical(target_column(target, number), row_value(was, number),
+								  row_value(row->stored, number)))
+				report_cascade(target, row, "change");
+	}
+}
+
+/* Returns how many rows it deleted. */
+static int64
+replace_set(Target *target, Upsert *upsert, Row *within, Key *key, List *wanted)
 {
 	List *stored = selection_read_keys(target, within, key);
-	int64 total = 0;
+	List *others = selection_others(stored, wanted);
+	Bitmapset *references;
+	int64 deleted;
 
 	if (IsolationUsesXactSnapshot())
 		require_no_new_rows(target, within, key, stored);
-
-	for (int attempt = 1;; attempt++)
+	if (others == NIL || !may_cascade(target))
 	{
-		List *others = selection_others(stored, wanted);
-		int64 deleted;
-
-		if (others == NIL)
-			return total;
-		if (attempt > LAST_ATTEMPT)
-			batch_report_skipped(target, linitial(others), "delete");
-		deleted = delete_rows(target, within, key, others);
-		total += deleted;
-		if (deleted >= list_length(others))
-			return total;
-
-		/* Either someone else was quicker, or the rows are still there. */
-		stored = selection_read_keys(target, within, key);
+		deleted = delete_others(target, within, key, wanted, others);
+		upsert_write(upsert, wanted);
+		return deleted;
 	}
+
+	/* BEFORE triggers and rules cannot be held back, so what they did is checked at once. */
+	stored = read_stored(target, batch_lock_if_allowed(target), wanted, NULL);
+	query_hold_triggers(target);
+	deleted = delete_others(target, within, key, wanted, others);
+	require_unharmed(target, wanted, stored, NULL);
+	upsert_write(upsert, wanted);
+
+	references = given_references(target, wanted);
+	stored = read_stored(target, QUERY_SELECT, wanted, references);
+	query_fire_triggers(target);
+	require_unharmed(target, wanted, stored, references);
+	return deleted;
 }
 
 Datum
@@ -121,10 +231,8 @@ idempotency_converge(PG_FUNCTION_ARGS)
 	key = key_from_arg(target, fcinfo, 3, within->columns);
 	wanted = upsert_winners(&upsert, rows_read(target, rows, within, key));
 
-	/* Deleting comes first, since a new row may need a unique value of an old one. */
 	selection_lock(target, within);
-	deleted = delete_others(target, within, key, wanted);
-	upsert_write(&upsert, wanted);
+	deleted = replace_set(target, &upsert, within, key, wanted);
 	target_close(target);
 
 	return result_row(fcinfo, column_value(Int64GetDatum(upsert.inserted)),

@@ -19,7 +19,6 @@
 struct RowReader
 {
 	Footprint *footprint;
-	bool readable;
 	int *places; /* of each attribute in column_names, or -1 */
 	Bitmapset *key;
 	MemoryContext scratch;
@@ -52,7 +51,7 @@ place_of(Footprint *footprint, const char *name)
 }
 
 RowReader *
-difference_reader(Footprint *footprint, Relation relation, bool readable)
+difference_reader(Footprint *footprint, Relation relation)
 {
 	TupleDesc shape = RelationGetDescr(relation);
 	RowReader *reader = palloc0(sizeof(RowReader));
@@ -67,7 +66,6 @@ difference_reader(Footprint *footprint, Relation relation, bool readable)
 									  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
 	reader->footprint = footprint;
-	reader->readable = readable;
 	reader->key = RelationGetIndexAttrBitmap(relation, INDEX_ATTR_BITMAP_PRIMARY_KEY);
 	reader->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "idempotency row", ALLOCSET_DEFAULT_SIZES);
@@ -127,7 +125,7 @@ hash_row(const RowReader *reader, TupleTableSlot *row, Content *content)
 }
 
 void
-difference_add_row(RowReader *reader, TupleTableSlot *row, RowFate fate)
+difference_add_row(RowReader *reader, TupleTableSlot *row, RowFate fate, bool readable)
 {
 	Footprint *footprint = reader->footprint;
 	MemoryContext caller = MemoryContextSwitchTo(reader->scratch);
@@ -135,8 +133,7 @@ difference_add_row(RowReader *reader, TupleTableSlot *row, RowFate fate)
 	Content *content;
 	bool known;
 
-	/* Comparing would let a script test guesses at values that it may not read. */
-	if (reader->readable)
+	if (readable)
 		hash_row(reader, row, &seen);
 	else
 	{

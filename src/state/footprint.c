@@ -169,21 +169,6 @@ footprint_for(Survey *survey, Relation relation)
 	return footprint;
 }
 
-static bool
-may_read(Oid relid)
-{
-	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-		   pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK;
-}
-
-static RowReader *
-reader_for(Survey *survey, Relation relation)
-{
-	return difference_reader(footprint_for(survey, relation), relation,
-							 may_read(RelationGetRelid(relation)) ||
-								 may_read(target_root(relation)));
-}
-
 static RowFate
 fate_of_old(TupleTableSlot *row)
 {
@@ -201,6 +186,7 @@ fate_of_old(TupleTableSlot *row)
 static void
 scan_table(Survey *survey, Relation relation, Snapshot before, Snapshot after, bool record)
 {
+	VisibleRows visible = visible_rows_begin(relation);
 	TableScanDesc scan = table_beginscan(relation, SnapshotAny, 0, NULL);
 	TupleTableSlot *row = table_slot_create(relation, NULL);
 	RowReader *reader = NULL;
@@ -209,19 +195,27 @@ scan_table(Survey *survey, Relation relation, Snapshot before, Snapshot after, b
 	{
 		bool was = before != NULL && table_tuple_satisfies_snapshot(relation, row, before);
 		bool is = after != NULL && table_tuple_satisfies_snapshot(relation, row, after);
+		RowFate fate = FATE_ADDED;
 
 		CHECK_FOR_INTERRUPTS();
 		if (was == is)
 			continue;
 		if (reader == NULL)
-			reader = reader_for(survey, relation);
-		if (record && is)
-			difference_add_row(reader, row, FATE_ADDED);
-		else if (record)
-			difference_add_row(reader, row, after != NULL ? fate_of_old(row) : FATE_DELETED);
+		{
+			Footprint *footprint = footprint_for(survey, relation);
+
+			footprint->has_policies |= visible.probes != NIL;
+			reader = difference_reader(footprint, relation);
+		}
+		if (was)
+			fate = after != NULL ? fate_of_old(row) : FATE_DELETED;
+		if (record)
+			difference_add_row(reader, row, fate,
+							   visible_rows_include(&visible, row, is ? after : before));
 	}
 	ExecDropSingleTupleTableSlot(row);
 	table_endscan(scan);
+	visible_rows_end();
 }
 
 static void

@@ -9,13 +9,15 @@
 #include "nodes/pg_list.h"
 #include "utils/hsearch.h"
 #include "utils/rel.h"
+#include "utils/snapshot.h"
 
 /* One table, with its partitions.  Known by name, as a script may drop it and create it again. */
 typedef struct Footprint
 {
 	char *schema;
 	char *name;
-	bool unreadable; /* the caller may not see its content, so it was not compared */
+	bool unreadable;   /* it has rows that the caller may not see, which were not compared */
+	bool has_policies; /* that is, row security applies to the caller */
 
 	/* Private to difference.c. */
 	MemoryContext context;
@@ -41,6 +43,18 @@ extern void survey_list_tables(Survey *survey, CommandId since);
 extern void survey_record(Survey *survey, CommandId since);
 extern void survey_record_replaced(Survey *survey);
 
+/* visible_rows.c.  What is allocated between begin and end is freed there. */
+typedef struct VisibleRows
+{
+	bool all;
+	List *probes; /* otherwise, plans that find a row if a policy shows it */
+} VisibleRows;
+
+extern VisibleRows visible_rows_begin(Relation relation);
+extern bool visible_rows_include(const VisibleRows *visible, TupleTableSlot *row,
+								 Snapshot snapshot);
+extern void visible_rows_end(void);
+
 /* difference.c */
 typedef enum RowFate
 {
@@ -59,8 +73,8 @@ typedef struct Difference
 	List *moved; /* column names */
 } Difference;
 
-extern RowReader *difference_reader(Footprint *footprint, Relation relation, bool readable);
-extern void difference_add_row(RowReader *reader, TupleTableSlot *row, RowFate fate);
+extern RowReader *difference_reader(Footprint *footprint, Relation relation);
+extern void difference_add_row(RowReader *reader, TupleTableSlot *row, RowFate fate, bool readable);
 extern Difference difference_of(const Footprint *footprint);
 
 #endif

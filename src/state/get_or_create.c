@@ -59,14 +59,13 @@ create(const Target *target, Row *match, Row *row, Key *unique, int attempt)
 	RowQuery query = {.kind = attempt < LAST_ATTEMPT ? QUERY_INSERT_UNLESS_TAKEN : QUERY_INSERT,
 					  .key = unique,
 					  .written = row->columns};
+	QueryEffect effect = query_run(target, &query, list_make1(row), NULL);
 	Row *created;
 
-	if (query_run(target, &query, list_make1(row), NULL) == 0)
-	{
-		if (attempt == LAST_ATTEMPT)
-			batch_report_skipped(target, match, "create");
+	if (effect.conflicts > 0)
 		return NULL;
-	}
+	if (effect.affected == 0)
+		batch_report_skipped(target, match, "create");
 
 	/* Read back as a repeat will, after any AFTER trigger. */
 	created = read_one(target, match);

@@ -8,11 +8,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
 #include "state/query.h"
@@ -39,7 +36,7 @@ typedef struct KeptPlan
 	Bitmapset *matched;
 	Bitmapset *written;
 	Bitmapset *returned;
-	SPIPlanPtr plan;
+	CachedPlanSource *source;
 } KeptPlan;
 
 /* Most recently used first. */
@@ -52,7 +49,7 @@ drop_plan(KeptPlan *kept)
 	dlist_delete(&kept->recent);
 	dlist_delete(&kept->sibling);
 	kept_count--;
-	SPI_freeplan(kept->plan);
+	DropCachedPlan(kept->source);
 	bms_free(kept->matched);
 	bms_free(kept->written);
 	bms_free(kept->returned);
@@ -86,34 +83,18 @@ make_room(const Target *target)
 	}
 }
 
-static SPIPlanPtr
-prepare(const Target *target, const RowQuery *query, bool many, int count, Oid *types)
-{
-	MemoryContext call = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(call, "idempotency SQL", ALLOCSET_DEFAULT_SIZES);
-	SPIPlanPtr plan;
-
-	MemoryContextSwitchTo(scratch);
-	plan = SPI_prepare(query_text(target, query, many), count, types);
-	MemoryContextSwitchTo(call);
-	MemoryContextDelete(scratch);
-	if (plan == NULL)
-		elog(ERROR, "SPI_prepare failed: %s", SPI_result_code_string(SPI_result));
-	return plan;
-}
-
-static SPIPlanPtr
+static CachedPlanSource *
 keep_plan(const Target *target, const RowQuery *query, const Bitmapset *inputs)
 {
 	Oid *types = palloc(bms_num_members(inputs) * sizeof(Oid));
 	int count = 0;
-	SPIPlanPtr plan;
+	CachedPlanSource *source;
 	MemoryContext call;
 	KeptPlan *kept;
 
 	foreach_column (number, inputs)
 		types[count++] = query_input_type(query, target_column(target, number));
-	plan = prepare(target, query, false, count, types);
+	source = query_prepare(target, query, count, types, NULL);
 	make_room(target);
 
 	call = MemoryContextSwitchTo(target->layout->context);
@@ -124,17 +105,17 @@ keep_plan(const Target *target, const RowQuery *query, const Bitmapset *inputs)
 					   .matched = query->key != NULL ? bms_copy(query->key->columns) : NULL,
 					   .written = bms_copy(query->written),
 					   .returned = bms_copy(query->returned),
-					   .plan = plan};
+					   .source = source};
 	MemoryContextSwitchTo(call);
 
-	SPI_keepplan(plan);
+	SaveCachedPlan(source);
 	dlist_push_head(&kept_plans, &kept->recent);
 	dlist_push_head(&target->layout->plans, &kept->sibling);
 	kept_count++;
-	return plan;
+	return source;
 }
 
-static SPIPlanPtr
+static CachedPlanSource *
 plan_for_one(const Target *target, const RowQuery *query, const Bitmapset *inputs)
 {
 	const Key *key = query->key;
@@ -149,57 +130,10 @@ plan_for_one(const Target *target, const RowQuery *query, const Bitmapset *input
 			bms_equal(kept->written, query->written) && bms_equal(kept->returned, query->returned))
 		{
 			dlist_move_head(&kept_plans, &kept->recent);
-			return kept->plan;
+			return kept->source;
 		}
 	}
 	return keep_plan(target, query, inputs);
-}
-
-static bool
-is_read(const RowQuery *query)
-{
-	return query->kind == QUERY_SELECT || query->kind == QUERY_SELECT_TWO ||
-		   query->kind == QUERY_LOCK;
-}
-
-/* "first" is the position in the caller's list of the statement's first row. */
-static void
-collect_results(const RowQuery *query, int first, List **results)
-{
-	TupleDesc shape = SPI_tuptable->tupdesc;
-	Datum *values = palloc(shape->natts * sizeof(Datum));
-	bool *nulls = palloc(shape->natts * sizeof(bool));
-	int skipped = is_read(query) ? 1 : 0;
-
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		Row *row = row_make((Place){"stored row", 0}, query->returned);
-
-		CHECK_FOR_INTERRUPTS();
-		heap_deform_tuple(heap_copytuple(SPI_tuptable->vals[i]), shape, values, nulls);
-		if (skipped > 0)
-			row->place.position = first + DatumGetInt32(values[0]);
-		for (int j = skipped; j < shape->natts; j++)
-			row->values[j - skipped] = column_unless(nulls[j], values[j]);
-		*results = lappend(*results, row);
-	}
-	pfree(values);
-	pfree(nulls);
-}
-
-static uint64
-execute(const Target *target, const RowQuery *query, SPIPlanPtr plan, Datum *values,
-		const char *nulls, int first, List **results)
-{
-	int status = SPI_execute_snapshot(plan, values, nulls, target->snapshot, InvalidSnapshot, false,
-									  true, 0);
-
-	if (status < 0)
-		elog(ERROR, "SPI_execute_snapshot failed: %s", SPI_result_code_string(status));
-	if (results != NULL && SPI_tuptable != NULL)
-		collect_results(query, first, results);
-	SPI_freetuptable(SPI_tuptable);
-	return SPI_processed;
 }
 
 static void
@@ -208,20 +142,22 @@ name_row(void *row)
 	errcontext("while applying %s", place_name(((const Row *) row)->place));
 }
 
-static uint64
+static QueryEffect
 run_singly(const Target *target, const RowQuery *query, const List *rows, List **results)
 {
 	Bitmapset *inputs = query_inputs(query);
-	SPIPlanPtr plan = plan_for_one(target, query, inputs);
-	Datum *values = palloc(bms_num_members(inputs) * sizeof(Datum));
-	char *nulls = palloc(bms_num_members(inputs));
+	QueryRun run = {.query = query,
+					.source = plan_for_one(target, query, inputs),
+					.params = makeParamList(bms_num_members(inputs)),
+					.count = 1,
+					.results = results};
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = name_row};
-	uint64 affected = 0;
-	ListCell *cell;
+	QueryEffect total = {0};
 
-	foreach (cell, rows)
+	for (; run.first < list_length(rows); run.first++)
 	{
-		Row *row = lfirst(cell);
+		Row *row = list_nth(rows, run.first);
+		QueryEffect effect;
 		int count = 0;
 
 		CHECK_FOR_INTERRUPTS();
@@ -229,19 +165,23 @@ run_singly(const Target *target, const RowQuery *query, const List *rows, List *
 		{
 			const NullableDatum *value = row_value(row, number);
 
-			values[count] = value->value;
-			nulls[count++] = value->isnull ? 'n' : ' ';
+			run.params->params[count] =
+				(ParamExternData){value->value, value->isnull, PARAM_FLAG_CONST,
+								  run.source->param_types[count]};
+			count++;
 		}
 		context.arg = row;
 		if (row->place.position > 0)
 			error_context_stack = &context;
-		affected +=
-			execute(target, query, plan, values, nulls, foreach_current_index(cell), results);
+		effect = query_execute(target, &run);
 		error_context_stack = context.previous;
+
+		total.affected += effect.affected;
+		total.conflicts += effect.conflicts;
+		total.triggered |= effect.triggered;
 	}
-	pfree(values);
-	pfree(nulls);
-	return affected;
+	pfree(run.params);
+	return total;
 }
 
 static TupleDesc
@@ -294,57 +234,59 @@ store_given(const List *rows, const Bitmapset *inputs, TupleDesc shape)
 }
 
 /* Unlike arrays, a relation can carry values that are arrays or rows themselves. */
-static uint64
+static QueryEffect
 run_together(const Target *target, const RowQuery *query, const List *rows, List **results)
 {
 	Bitmapset *inputs = query_inputs(query);
 	TupleDesc shape = shape_of_given(target, query, inputs);
 	EphemeralNamedRelation given = palloc0(sizeof(EphemeralNamedRelationData));
-	SPIPlanPtr plan;
-	uint64 affected;
+	QueryRun run = {.query = query,
+					.given_rows = create_queryEnv(),
+					.count = list_length(rows),
+					.results = results};
+	QueryEffect effect;
 
 	given->md.name = GIVEN_ROWS;
 	given->md.tupdesc = shape;
 	given->md.enrtype = ENR_NAMED_TUPLESTORE;
 	given->md.enrtuples = Min(list_length(rows), ROWS_TO_PLAN_FOR);
 	given->reldata = store_given(rows, inputs, shape);
-	SPI_register_relation(given);
+	register_ENR(run.given_rows, given);
 
-	plan = prepare(target, query, true, 0, NULL);
-	affected = execute(target, query, plan, NULL, NULL, 0, results);
+	run.source = query_prepare(target, query, 0, NULL, run.given_rows);
+	effect = query_execute(target, &run);
 
-	SPI_freeplan(plan);
-	SPI_unregister_relation(GIVEN_ROWS);
+	DropCachedPlan(run.source);
 	tuplestore_end(given->reldata);
 	FreeTupleDesc(shape);
 	pfree(given);
-	return affected;
+	return effect;
 }
 
 /* Citus can route a statement for one row, but not a join with rows that only this node has. */
-static uint64
+static QueryEffect
 run_on_cluster(const Target *target, const RowQuery *query, const List *rows, List **results)
 {
 	int level = cluster_pin_formats();
-	uint64 affected;
+	QueryEffect effect;
 
 	if (query->kind != QUERY_SELECT && query->kind != QUERY_SELECT_TWO && store_is_distributed())
 		cluster_commit_atomically();
-	affected = run_singly(target, query, rows, results);
+	effect = run_singly(target, query, rows, results);
 	AtEOXact_GUC(true, level);
-	return affected;
+	return effect;
 }
 
-uint64
+QueryEffect
 query_run(const Target *target, const RowQuery *query, const List *rows, List **results)
 {
 	if (rows == NIL)
-		return 0;
+		return (QueryEffect){0};
 	if (target->layout->distributed)
 		return run_on_cluster(target, query, rows, results);
 
 	/* Writes go together however few, so that rows can refer to each other in any order. */
-	if (list_length(rows) < (is_read(query) ? MIN_ROWS_TO_JOIN : 2))
+	if (list_length(rows) < (query_is_read(query) ? MIN_ROWS_TO_JOIN : 2))
 		return run_singly(target, query, rows, results);
 	return run_together(target, query, rows, results);
 }

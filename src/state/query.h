@@ -5,6 +5,8 @@
 #ifndef IDEMPOTENCY_QUERY_H
 #define IDEMPOTENCY_QUERY_H
 
+#include "utils/plancache.h"
+
 #include "state/row.h"
 
 /* The relation in which a statement for many rows finds them. */
@@ -31,15 +33,54 @@ typedef struct RowQuery
 	const Bitmapset *returned;
 } RowQuery;
 
+/* What came of a query.  A write that affects too few rows may be tried again only if this shows
+ * that it did nothing else. */
+typedef struct QueryEffect
+{
+	uint64 affected;
+	uint64 conflicts; /* rows that an insert left out because a unique index had them */
+	bool triggered;	  /* a BEFORE ROW trigger ran, which may have written in a row's place */
+} QueryEffect;
+
+static inline bool
+query_is_read(const RowQuery *query)
+{
+	return query->kind == QUERY_SELECT || query->kind == QUERY_SELECT_TWO ||
+		   query->kind == QUERY_LOCK;
+}
+
 /*
- * Runs a query for each of a List of Row, in order, and returns the number of
- * stored rows that it affected.  Those rows are appended to "results", if that
- * is not NULL.  A read gives each the position of its Row in the list.
+ * Runs a query for each of a List of Row, in order.  The stored rows that it
+ * affected are appended to "results", if that is not NULL.  A read gives each the
+ * position of its Row in the list.
  */
-extern uint64 query_run(const Target *target, const RowQuery *query, const List *rows,
-						List **results);
+extern QueryEffect query_run(const Target *target, const RowQuery *query, const List *rows,
+							 List **results);
 
 extern void query_drop_plans(Layout *layout);
+
+/* query_executor.c.  One run of a prepared statement, for "count" Rows from position "first" on. */
+typedef struct QueryRun
+{
+	const RowQuery *query;
+	CachedPlanSource *source;
+	ParamListInfo params;		  /* for one Row */
+	QueryEnvironment *given_rows; /* for many */
+	int first;
+	int count;
+	List **results;
+} QueryRun;
+
+extern CachedPlanSource *query_prepare(const Target *target, const RowQuery *query, int count,
+									   Oid *types, QueryEnvironment *given_rows);
+extern QueryEffect query_execute(const Target *target, const QueryRun *run);
+
+/*
+ * The AFTER triggers and foreign keys of the queries between these two act at the
+ * second, as if those queries were one statement.
+ */
+extern void query_hold_triggers(Target *target);
+extern void query_fire_triggers(Target *target);
 
 /* query_text.c.  The inputs are $1, $2... for one row, and columns of GIVEN_ROWS for many. */
 extern Bitmapset *query_inputs(const RowQuery *query);

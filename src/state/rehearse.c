@@ -6,10 +6,13 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 
@@ -24,6 +27,7 @@ typedef struct Rehearsal
 	const text *statement;
 	Jsonb *params;
 	Survey survey;
+	List *callers_temp_tables;
 	bool running_again;
 	ErrorData *second_error;
 } Rehearsal;
@@ -64,6 +68,47 @@ set_all_constraints(bool deferred)
 	AfterTriggerSetState(command);
 }
 
+static List *
+list_temp_tables(void)
+{
+	List *tables = NIL;
+	Oid schema;
+	Oid toast_schema;
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	GetTempNamespaceState(&schema, &toast_schema);
+	if (!OidIsValid(schema))
+		return NIL;
+	catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_class_relnamespace, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(schema));
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		tables = lappend_oid(tables, ((Form_pg_class) GETSTRUCT(tuple))->oid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return tables;
+}
+
+/*
+ * Drops or empties the statement's own ON COMMIT tables.  The caller's are spared,
+ * since the second run may read them, and no rollback would undo their emptying.
+ * The rollback does give them their ON COMMIT actions back.
+ */
+static void
+end_temp_tables(const Rehearsal *rehearsal)
+{
+	ListCell *cell;
+
+	foreach (cell, rehearsal->callers_temp_tables)
+		remove_on_commit_action(lfirst_oid(cell));
+	PreCommit_on_commit_actions();
+	CommandCounterIncrement();
+}
+
 /* Each run ends as a commit would, with its deferred constraints and triggers. */
 static void
 run(const Rehearsal *rehearsal)
@@ -71,6 +116,7 @@ run(const Rehearsal *rehearsal)
 	statement_run(rehearsal->statement, rehearsal->params, None_Receiver);
 	CommandCounterIncrement();
 	set_all_constraints(false);
+	end_temp_tables(rehearsal);
 }
 
 /* These say nothing about the statement, and a cancel must end the call. */
@@ -126,7 +172,10 @@ describe(StringInfo detail, const Footprint *footprint, const Difference *differ
 
 	if (footprint->unreadable &&
 		(difference->changed > 0 || (difference->added > 0 && difference->removed > 0)))
-		add_sentence(detail, "rows were rewritten, and comparing them needs the SELECT privilege");
+		add_sentence(detail,
+					 footprint->has_policies
+						 ? "rows were rewritten that row security hides, so they were not compared"
+						 : "rows were rewritten, and comparing them needs the SELECT privilege");
 	foreach (cell, difference->moved)
 	{
 		if (foreach_current_index(cell) == 0)
@@ -188,6 +237,7 @@ idempotency_rehearse(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	rehearsal.params = statement_arg_params(fcinfo, 1);
+	rehearsal.callers_temp_tables = list_temp_tables();
 	result_set_begin(fcinfo);
 	error = run_and_undo(run_both, &rehearsal);
 	if (error != NULL)

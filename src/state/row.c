@@ -30,6 +30,21 @@ row_make(Place place, const Bitmapset *columns)
 	return row;
 }
 
+void
+row_fill(Row *row, const Row *other)
+{
+	Row *both;
+
+	if (bms_is_subset(other->columns, row->columns))
+		return;
+	both = row_make(row->place, bms_union(row->columns, other->columns));
+	foreach_column (number, both->columns)
+		*row_value(both, number) =
+			*row_value(bms_is_member(number, row->columns) ? row : other, number);
+	row->columns = both->columns;
+	row->values = both->values;
+}
+
 NullableDatum *
 row_key_values(const Row *row, const Key *key, bool required)
 {
@@ -84,6 +99,17 @@ void
 rows_sort(List *rows)
 {
 	list_sort(rows, compare_cells);
+}
+
+Bitmapset *
+rows_columns(const List *rows)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach (cell, rows)
+		columns = bms_add_members(columns, ((const Row *) lfirst(cell))->columns);
+	return columns;
 }
 
 bool

@@ -22,6 +22,7 @@ typedef struct Row
 	Key *key;
 	NullableDatum *key_values; /* in the order of the key's parts */
 	struct Row *stored;		   /* what the last query found or wrote for it, or NULL */
+	List *merged_from;		   /* the given Rows that it stands for, if there were several */
 } Row;
 
 static inline NullableDatum *
@@ -52,7 +53,10 @@ extern Row *row_read_with(const Target *target, JsonbContainer *object, Place pl
 /* An object or an array of them, as a List of Row with their keys and any "within" filled in. */
 extern List *rows_read(const Target *target, Jsonb *rows, const Row *within, Key *key);
 
-/* Adds the columns of "other", and raises 22023 where the two disagree. */
+/* Adds the columns of "other" that the row lacks. */
+extern void row_fill(Row *row, const Row *other);
+
+/* The same, but raises 22023 where the two disagree. */
 extern void row_include(const Target *target, Row *row, const Row *other);
 
 /* The values of a key's parts.  With "required", a missing or null one raises 22004. */
@@ -63,6 +67,9 @@ extern void row_set_key(Row *row, Key *key);
 /* The canonical order: by key, and then as given. */
 extern int row_compare_keys(const Row *a, const Row *b);
 extern void rows_sort(List *rows);
+
+/* The columns that any of them has. */
+extern Bitmapset *rows_columns(const List *rows);
 
 /* Identical is byte for byte.  Alike also allows 1.0 for 1, but not 'A' for 'a' in citext. */
 extern bool values_identical(const Column *column, const NullableDatum *a, const NullableDatum *b);

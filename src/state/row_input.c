@@ -148,8 +148,6 @@ row_read(const Target *target, JsonbContainer *object, Place place)
 void
 row_include(const Target *target, Row *row, const Row *other)
 {
-	Row *both = row_make(row->place, bms_union(row->columns, other->columns));
-
 	foreach_column (number, other->columns)
 	{
 		const Column *column = target_column(target, number);
@@ -161,12 +159,8 @@ row_include(const Target *target, Row *row, const Row *other)
 						   row_describe_value(row, column), place_name(row->place),
 						   row_describe_value(other, column), place_name(other->place)),
 					errhint("Leave the column out of %s.", place_name(row->place)));
-		*row_value(both, number) = *row_value(other, number);
 	}
-	foreach_column (number, row->columns)
-		*row_value(both, number) = *row_value(row, number);
-	row->columns = both->columns;
-	row->values = both->values;
+	row_fill(row, other);
 }
 
 static Row *

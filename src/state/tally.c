@@ -133,6 +133,7 @@ adds_nothing(const Tally *tally)
 	return true;
 }
 
+/* False if it met no row, and so did nothing at all. */
 static bool
 try_update(const Target *target, Tally *tally, const Bitmapset *shown)
 {
@@ -141,56 +142,53 @@ try_update(const Target *target, Tally *tally, const Bitmapset *shown)
 					  .written = tally->counted,
 					  .returned = shown};
 	List *written = NIL;
+	QueryEffect effect =
+		query_run(target, &query, list_make1(row_to_write(target, tally, false)), &written);
 
-	if (query_run(target, &query, list_make1(row_to_write(target, tally, false)), &written) > 1)
+	if (effect.affected > 1)
 		batch_report_several(target, &tally->row);
 	tally->row.stored = written != NIL ? linitial(written) : NULL;
-	return written != NIL;
+	if (written != NIL || !effect.triggered)
+		return written != NIL;
+
+	/* A trigger skipped the row, which is right only for zero, as under
+	 * suppress_redundant_updates_trigger. */
+	batch_read(target, QUERY_SELECT, list_make1(&tally->row), shown);
+	if (tally->row.stored == NULL || !adds_nothing(tally))
+		batch_report_skipped(target, &tally->row, "update");
+	return true;
 }
 
-/* Whether an UPDATE can pass over a row that a SELECT shows. */
 static bool
-may_skip_rows(const Target *target)
+is_there(const Target *target, QueryKind kind, Tally *tally)
 {
-	Form_pg_class class = target->relation->rd_rel;
-	const TriggerDesc *triggers = target->relation->trigdesc;
-
-	return class->relrowsecurity || class->relhassubclass || class->relhasrules ||
-		   (triggers != NULL && triggers->trig_update_before_row);
+	batch_read(target, kind, list_make1(&tally->row), NULL);
+	return tally->row.stored != NULL;
 }
 
 /* False if there is no such row. */
 static bool
 update(const Target *target, Tally *tally, const Bitmapset *shown)
 {
-	Row *found;
+	Form_pg_class class = target->relation->rd_rel;
 
 	if (try_update(target, tally, shown))
 		return true;
-	if (!may_skip_rows(target))
-		return false;
 
-	batch_read(target, QUERY_SELECT, list_make1(&tally->row), shown);
-	if (tally->row.stored == NULL)
+	/* A policy or a rule can keep an UPDATE from a row that a SELECT shows. */
+	if (!(class->relrowsecurity || class->relhasrules) || !is_there(target, QUERY_SELECT, tally))
 		return false;
 
 	/* It may have been created just now.  Once it is locked, a miss can only be a skip. */
-	batch_read(target, QUERY_LOCK, list_make1(&tally->row), shown);
-	found = tally->row.stored;
-	if (found == NULL)
+	if (is_there(target, QUERY_LOCK, tally))
 	{
-		batch_read(target, QUERY_SELECT, list_make1(&tally->row), NULL);
-		if (tally->row.stored == NULL || !target->relation->rd_rel->relrowsecurity)
-			return false;
+		if (try_update(target, tally, shown))
+			return true;
 	}
-	else if (try_update(target, tally, shown))
-		return true;
-
-	/* As under suppress_redundant_updates_trigger. */
-	if (found == NULL || !adds_nothing(tally))
-		batch_report_skipped(target, &tally->row, "update");
-	tally->row.stored = found;
-	return true;
+	else if (!class->relrowsecurity || !is_there(target, QUERY_SELECT, tally))
+		return false;
+	batch_report_skipped(target, &tally->row, "update");
+	pg_unreachable();
 }
 
 static void
@@ -277,12 +275,9 @@ apply_many(const Target *target, const List *sums, const Bitmapset *shown, bool 
 void
 tallies_apply(const Target *target, List *tallies, bool create_missing)
 {
-	Bitmapset *shown = NULL;
+	Bitmapset *shown = rows_columns(tallies);
 	List *sums = tallies;
-	ListCell *cell;
 
-	foreach (cell, tallies)
-		shown = bms_add_members(shown, ((Tally *) lfirst(cell))->row.columns);
 	if (list_length(tallies) > 1)
 	{
 		rows_sort(tallies);

@@ -26,9 +26,19 @@ typedef struct Upsert
 	int64 stale;
 } Upsert;
 
-/* Checks the Rows, sorts them, and returns the one that wins for each key. */
+/* Inserts or updates the Rows that upsert_winners returned, and counts them. */
+extern void upsert_write(Upsert *upsert, List *winners);
+
+/* upsert_order.c.  Checks the Rows, sorts them, and merges those that have the same key. */
 extern List *upsert_winners(Upsert *upsert, List *rows);
 
-extern void upsert_write(Upsert *upsert, List *winners);
+/* A winner that has a "stored" row, without what it got from versions older than that row's. */
+extern Row *upsert_newer_than_stored(const Upsert *upsert, Row *winner);
+
+extern int upsert_compare_versions(const Upsert *upsert, const Row *a, const Row *b);
+
+/* Raises ID008. */
+extern void upsert_report_tie(const Upsert *upsert, const Row *row, const Row *other,
+							  const Column *column);
 
 #endif

@@ -64,15 +64,12 @@ idempotency_verify(PG_FUNCTION_ARGS)
 	Row *within = values != NULL ? selection_make(target, values, "within") : NULL;
 	Key *key = key_from_arg(target, fcinfo, 2, within != NULL ? within->columns : NULL);
 	List *rows = rows_read(target, json, within, key);
-	Bitmapset *columns = NULL;
 	ListCell *cell;
 
 	/* One snapshot, so that the rows are right together and not each at its own time. */
 	target->snapshot = RegisterSnapshot(GetTransactionSnapshot());
 
-	foreach (cell, rows)
-		columns = bms_add_members(columns, ((Row *) lfirst(cell))->columns);
-	batch_read(target, QUERY_SELECT, rows, columns);
+	batch_read(target, QUERY_SELECT, rows, rows_columns(rows));
 	foreach (cell, rows)
 		verify_row(target, lfirst(cell));
 	if (within != NULL)

@@ -1,0 +1,77 @@
+/*
+ * visible_rows.c
+ *	  Which rows of a table the caller of rehearse could read for itself.
+ *
+ * rehearse reads tables directly.  If it compared any other row, a script could
+ * write a guess over a hidden value, and learn from the answer whether it was right.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "state/footprint.h"
+#include "state/target.h"
+
+static void
+add_route(VisibleRows *visible, Oid relid)
+{
+	Oid schema = get_rel_namespace(relid);
+	bool whole_table = pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+
+	if (!compat_may_use_schema(schema, GetUserId()))
+		return;
+	if (check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED)
+		visible->all |= whole_table || pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT,
+																 ACLMASK_ALL) == ACLCHECK_OK;
+	else if (whole_table && row_security)
+	{
+		/* Only a query can apply the policies.  Its addresses take the whole table's privilege. */
+		const char *query =
+			psprintf("SELECT FROM %s WHERE tableoid OPERATOR(pg_catalog.=) $1 "
+					 "AND ctid OPERATOR(pg_catalog.=) $2",
+					 quote_qualified_identifier(get_namespace_name(schema), get_rel_name(relid)));
+
+		visible->probes = lappend(visible->probes, SPI_prepare(query, 2, (Oid[]){OIDOID, TIDOID}));
+	}
+}
+
+/* A partition can be read by its own name or through its root, each with its own policies. */
+VisibleRows
+visible_rows_begin(Relation relation)
+{
+	VisibleRows visible = {0};
+
+	SPI_connect();
+	add_route(&visible, RelationGetRelid(relation));
+	if (!visible.all && target_root(relation) != RelationGetRelid(relation))
+		add_route(&visible, target_root(relation));
+	return visible;
+}
+
+bool
+visible_rows_include(const VisibleRows *visible, TupleTableSlot *row, Snapshot snapshot)
+{
+	Datum address[] = {ObjectIdGetDatum(row->tts_tableOid), PointerGetDatum(&row->tts_tid)};
+	bool found = visible->all;
+
+	for (int i = 0; !found && i < list_length(visible->probes); i++)
+	{
+		if (SPI_execute_snapshot(list_nth(visible->probes, i), address, NULL, snapshot,
+								 InvalidSnapshot, true, false, 1) != SPI_OK_SELECT)
+			elog(ERROR, "could not apply a table's policies to a row");
+		found = SPI_processed > 0;
+		SPI_freetuptable(SPI_tuptable);
+	}
+	return found;
+}
+
+void
+visible_rows_end(void)
+{
+	SPI_finish();
+}
