@@ -49,3 +49,14 @@ SELECT state FROM lookup('unknown', 'task');
 SELECT * FROM await('unknown', 'task', '1 hour');
 SELECT release('unknown', 'task', :fence, outcome_unknown => false);
 SELECT state, result FROM lookup('unknown', 'task');
+
+-- Whoever settles a key shares its slow worker's fence, and the worker must learn of a different end.
+\set VERBOSITY default
+SELECT fence AS slow FROM lease('unknown', 'settled', '1us', on_lapse => 'stop') \gset
+SELECT fail(scope, key, '"refused"', fence) FROM pending WHERE (scope, key) = ('unknown', 'settled');
+SELECT complete('unknown', 'settled', '"paid"', :slow);
+SELECT fail('unknown', 'settled', '"again"', :slow);
+SELECT submitted FROM submit('unknown', 'polled', stop_when => '{"paid": true}', queue => 'polled');
+SELECT fence AS slow FROM take('polled', '1 hour') \gset
+SELECT fail('unknown', 'polled', '"refused"', :slow);
+SELECT report('unknown', 'polled', :slow, '{"paid": true}');

@@ -31,7 +31,7 @@ SELECT * FROM put('items', '[{"id": 1, "price": 10.5}, {"id": 2, "title": null},
 SELECT * FROM put('items', '{"sku": "c", "title": "three"}', '{sku}');
 SELECT * FROM put('items', '[]');
 
--- The last of a key wins, however the key is spelt.
+-- Rows of one key are merged, and the last wins, however the key is spelt.
 SELECT * FROM put('items', '[{"id": 4, "title": "first", "price": 1}, {"id": "4", "title": "last"}]');
 
 -- A new row may take a unique value that another row of the call gives up.

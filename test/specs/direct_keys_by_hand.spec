@@ -22,4 +22,5 @@ step b_commit { COMMIT; }
 
 permutation a_claim b_delete b_commit a_complete a_commit
 permutation a_claim b_delete a_complete b_commit a_commit
+permutation a_claim b_lock a_complete b_delete b_commit a_commit
 permutation b_lock a_forget b_delete b_commit a_commit

@@ -21,7 +21,7 @@ sub add_expired
 }
 
 my $backlog = "SELECT count(*) FROM keys WHERE scope = 'brief'";
-sub purged { my ($database) = @_; return eventually("SELECT ($backlog) = 0", $database) }
+sub purged { my ($database) = @_; return eventually("SET ROLE NONE; SELECT ($backlog) = 0", $database) }
 
 like(error_of('TABLE counters'), qr/HINT:.*shared_preload_libraries/, 'counters says how to turn it on');
 
@@ -81,6 +81,8 @@ ask(<<~'SQL', 'odd');
 	ALTER DATABASE odd SET search_path = public, idempotency, pg_catalog;
 	ALTER DATABASE odd SET default_transaction_isolation = serializable;
 	ALTER DATABASE odd SET default_transaction_read_only = on;
+	CREATE ROLE stranger;
+	ALTER DATABASE odd SET role = stranger;
 	SQL
 
 $node->append_conf('postgresql.conf', "idempotency.purge_interval = '1s'");
