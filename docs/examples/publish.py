@@ -87,4 +87,4 @@ if __name__ == "__main__":
     except psycopg.Error as busy:
         if busy.sqlstate != "ID002":
             raise
-        sys.exit(f"Another run holds the lease. {busy.diag.message_detail}")
+        sys.exit(f"Another run holds the lease, so run this again later. {busy.diag.message_detail}")

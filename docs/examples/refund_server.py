@@ -92,7 +92,7 @@ class Refunds(BaseHTTPRequestHandler):
             if error.sqlstate == "ID001":
                 return problem(422, "This Idempotency-Key was used for another request")
             if error.sqlstate in ("ID002", "ID003"):
-                return problem(409, "A request with this Idempotency-Key is in progress")
+                return problem(409, "This request is in progress. Retry with the same key")
             self.log_error("%s", error)
             return problem(503, "The database failed. Retry with the same key")
 

@@ -59,7 +59,7 @@ for my $call (qw(/page /forum))
 	wait_until("$call has its effect", sub { scalar effects($call) });
 	kill_program($doomed);
 	let_go($call);
-	like((run_program(@publish, $file))[1], qr/Another run holds the lease/, "$call: too early");
+	like((run_program(@publish, $file))[1], qr/run this again later/, "$call: too early");
 
 	# Shortens the dead run's lease, in place of waiting for it.
 	my $steps = $node->safe_psql('postgres',
