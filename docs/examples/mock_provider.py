@@ -16,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 REFUND_LIMIT = 100_000
+# Real answers can carry text that jsonb can't hold, so these do.
+REMARK = "a zero \u0000 and half an emoji \ud83d"
 
 lock = threading.Lock()
 effects: list[dict[str, Any]] = []
@@ -47,7 +49,7 @@ class Provider(BaseHTTPRequestHandler):
                 effects.append(effect)
                 if key:
                     effects_by_key[key] = effect
-        self.answer(200, {"id": effect["id"]})
+        self.answer(200, {"id": effect["id"], "remark": REMARK})
 
     def do_GET(self) -> None:
         match self.path.split("/")[1:]:
@@ -55,7 +57,8 @@ class Provider(BaseHTTPRequestHandler):
                 self.answer(200, effects)
             case ["stock", sku]:
                 looks[sku] += 1
-                self.answer(200, {"in_stock": sku != "sold-out" and looks[sku] >= 3})
+                in_stock = sku != "sold-out" and looks[sku] >= 3
+                self.answer(200, {"in_stock": in_stock, "remark": REMARK})
             case ["pages", "1" | "2" | "3" as number]:
                 page = int(number)
                 self.answer(200, {"items": 10 * page, "next": page + 1 if page < 3 else None})

@@ -13,6 +13,11 @@ from connections import Database, call_provider, connect, one
 PLATFORMS = ("newsletter", "forum", "feed")
 
 
+def create(path: str, document: object, key: str | None = None) -> Jsonb:
+    """Keeps only the new thing's id. The rest of the answer may have text that jsonb can't hold."""
+    return Jsonb({"id": call_provider(path, document, key)["id"]})
+
+
 def store(db: Database, article: dict[str, Any]) -> None:
     """Writes state, so it needs no key. After an edit, the next run brings the rows up to date."""
     with db.transaction():
@@ -38,9 +43,9 @@ def upload(db: Database, slug: str, duration: str) -> Any:
     steps = lease.steps
     for step in ("cover", "page"):
         if step not in steps:
-            made = call_provider(f"/{step}", {"slug": slug, **steps}, key=f"{lease.run_id}/{step}")
+            made = create(f"/{step}", {"slug": slug, **steps}, key=f"{lease.run_id}/{step}")
             steps[step] = one(db, "SELECT idempotency.checkpoint('uploads', %s, %s, %s, %s)",
-                              slug, lease.fence, step, Jsonb(made)).checkpoint
+                              slug, lease.fence, step, made).checkpoint
     return one(db, "SELECT idempotency.complete('uploads', %s, %s, %s)",
                slug, Jsonb(steps["page"]), lease.fence).complete
 
@@ -59,12 +64,12 @@ def announce(db: Database, slug: str, platform: str, page: Any, duration: str) -
         return "already posted"
 
     try:
-        post = call_provider(f"/{platform}", {"page": page})
+        post = create(f"/{platform}", {"page": page})
     except OSError as error:
         one(db, "SELECT idempotency.release(%s, %s, %s, error => %s)",
-            scope, slug, lease.fence, Jsonb(str(error)))
+            scope, slug, lease.fence, Jsonb(ascii(error)))
         return "unknown"
-    one(db, "SELECT idempotency.complete(%s, %s, %s, %s)", scope, slug, Jsonb(post), lease.fence)
+    one(db, "SELECT idempotency.complete(%s, %s, %s, %s)", scope, slug, post, lease.fence)
     return "posted"
 
 
@@ -72,7 +77,10 @@ def main(path: str, duration: str = "1 minute") -> None:
     article = json.loads(Path(path).read_bytes())
     outcomes = []
     with connect() as db:
-        store(db, article)
+        try:
+            store(db, article)
+        except psycopg.DataError as error:
+            sys.exit(f"The article can't be stored, so nothing was published: {error}")
         page = upload(db, article["slug"], duration)
         for platform in PLATFORMS:
             outcomes.append(announce(db, article["slug"], platform, page, duration))

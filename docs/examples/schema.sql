@@ -7,6 +7,7 @@ CREATE TABLE refunds (provider_id bigint PRIMARY KEY, order_id bigint NOT NULL, 
 -- webhook_consumer.js
 CREATE TABLE item_views (item bigint, day date, views bigint NOT NULL, PRIMARY KEY (item, day));
 CREATE TABLE customers (id bigint PRIMARY KEY, version bigint NOT NULL, email text, deleted boolean NOT NULL);
+CREATE TABLE unreadable_events (digest bytea PRIMARY KEY, event text NOT NULL);
 
 -- publish.py
 CREATE TABLE articles (

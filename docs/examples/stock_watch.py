@@ -23,9 +23,11 @@ def work(db: Database) -> None:
         if task is None:
             continue
         try:
-            seen = call_provider(f"/stock/{quote(task.key, safe='')}")
+            answer = call_provider(f"/stock/{quote(task.key, safe='')}")
+            # The rest of the answer may have text that jsonb can't hold, and report would fail.
+            seen: dict[str, object] = {"in_stock": answer["in_stock"] is True}
         except OSError as error:
-            seen = {"error": str(error)}
+            seen = {"error": ascii(error)}
         state = one(db, "SELECT idempotency.report(%s, %s, %s, %s, retry_in => '200 ms')",
                     task.scope, task.key, task.fence, Jsonb(seen)).report
         print(f"{task.key}, attempt {task.attempt}: {state}")

@@ -1,3 +1,5 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.PreparedStatement;
@@ -105,6 +107,8 @@ public class JdbcClient {
         show("a Duration as an interval",
                 one(db, "SELECT ?::interval::text", java.time.Duration.ofSeconds(90).toString()).getString(1));
         show("make_key", one(db, "SELECT idempotency.make_key(?, ?)", 7, "a").getString(1));
+        show("half a pair", one(db, "SELECT ?::text", "\ud83d").getString(1),
+                UTF_8.newEncoder().canEncode("\ud83d"), UTF_8.newEncoder().canEncode("\ud83d\ude00"));
     }
 
     public static void main(String[] arguments) throws SQLException {

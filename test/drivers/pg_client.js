@@ -84,6 +84,7 @@ async function runValueTraps(db) {
     FROM idempotency.lookup('leases', 'l-4')`);
   show('hours in a lease of 30000', left.hours);
   show('make_key', (await one(db, 'SELECT idempotency.make_key($1, $2)', 7, 'a')).make_key);
+  show('half a pair', (await one(db, 'SELECT to_hex(ascii($1)) AS sent', '\ud83d')).sent);
 }
 
 async function main() {

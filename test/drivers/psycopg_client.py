@@ -77,6 +77,10 @@ def run_traps(db):
     show("make_key of strings", *one(db, "SELECT idempotency.make_key(%s, %s)", "7", "a"))
     show_error("make_key of an int and a string", db, "SELECT idempotency.make_key(%s, %s)", 7, "a")
     show("make_key with a cast", *one(db, "SELECT idempotency.make_key(%s, %s::text)", 7, "a"))
+    try:
+        show("half a pair", *one(db, "SELECT %s::text", "\ud83d"))
+    except UnicodeEncodeError as error:
+        show("half a pair", type(error).__name__)
 
 
 with connect() as first, connect() as second:

@@ -33,7 +33,8 @@ my %drivers = (
 			'an int as an interval' => '42883',
 			'make_key of strings' => '7:a',
 			'make_key of an int and a string' => '42P18',
-			'make_key with a cast' => '7:a'
+			'make_key with a cast' => '7:a',
+			'half a pair' => 'UnicodeEncodeError'
 		}
 	},
 	js => {
@@ -47,6 +48,7 @@ my %drivers = (
 			'[] as jsonb' => '{}',
 			'a big number' => '9007199254740992 9007199254740993',
 			'hours in a lease of 30000' => '8',
+			'half a pair' => 'fffd',
 			'make_key' => '7:a'
 		}
 	},
@@ -57,6 +59,7 @@ my %drivers = (
 			'a String as jsonb' => '42883',
 			'a String as an interval' => '42883',
 			'a Duration as an interval' => '00:01:30',
+			'half a pair' => '? false true',
 			'make_key' => '7:a'
 		}
 	});
@@ -122,5 +125,12 @@ for my $language (sort keys %drivers)
 	is(output_of(@$command, "$work/Refund.$language"), '500', "the guide's $language program, run $_")
 	  for 1 .. 2;
 }
+
+my ($refund) = code_blocks('docs/drivers.md', 'js');
+use_database($node->port, 'js');
+like(
+	(run_program('node', '--eval', $refund =~ s/'refund-81'/'refund-\\ud83d'/r))[1],
+	qr/^RangeError: The key/m,
+	"the guide's js program refuses a key with half a pair");
 
 done_testing();

@@ -45,7 +45,17 @@ is( $node->safe_psql(
 		FROM articles LEFT JOIN article_tags ON article_id = id GROUP BY id}),
 	'New|{postgresql,sql}',
 	'an edit changes the one article, and replaces its tags');
-each_call_happened_once('three runs');
+
+for my $escape (qw(\u0000 \ud83d))
+{
+	my $file = "$articles/" . substr $escape, 1;
+
+	append_to_file($file, qq({"slug": "odd", "title": "$escape", "body": "Text", "tags": []}));
+	my ($succeeded, $output) = run_program(@publish, $file);
+	ok(!$succeeded && $output =~ /^The article can't be stored/, "a title with $escape is refused");
+}
+is($node->safe_psql('postgres', 'SELECT slug FROM articles'), 'safe-retries', 'and leaves no draft');
+each_call_happened_once('all these runs');
 
 # One call that the provider deduplicates, and one that it does not.
 for my $call (qw(/page /forum))

@@ -74,6 +74,14 @@ is_problem(post(undef, order(2, 500)), 400, 'no key');
 is_problem(post($_, order(2, 500)), 400, 'key ' . substr $_, 0, 10) for '""', '"open', 'a b', 'k' x 256;
 is_problem(post([ 'a', 'b' ], order(2, 500)), 400, 'two keys');
 is_problem(post('r-2', $_), 400, "body $_") for '{', '[]', order(2, -1), order(2, '"5"');
+for my $text ('\u0000', '\ud83d', "\0", "\xed\xa0\xbd")
+{
+	my $name = unpack 'H*', $text;
+
+	is_problem(post('r-2', order(2, qq("$text"))), 400, "the bytes $name as an amount");
+	is_problem(post('r-2', order(2, qq(500, "note": "$text"))), 400, "the bytes $name in another member");
+	is_problem(post('r-2', order(2, qq(500, "$text": 1))), 400, "the bytes $name as a member's name");
+}
 is_problem(post('r-2', ' ' x 5000), 413, 'a large body');
 is(payments(2), 0, 'bad requests pay nothing');
 
