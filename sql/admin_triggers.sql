@@ -6,6 +6,8 @@
 \pset null (null)
 CREATE SCHEMA admin_triggers;
 SET search_path = admin_triggers, idempotency;
+SET DateStyle = ISO;
+SET IntervalStyle = postgres;
 
 -- The trigger keeps a copy of each table, by applying each change to it.
 CREATE TABLE copies (name text, content text);
@@ -39,7 +41,7 @@ SELECT complete(scope, key, '1', fence) FROM take('copied', '1 hour');
 SELECT forget('copied', 'task 2');
 SELECT key FROM take('copied', '1 hour');
 SELECT count(*) FROM copies WHERE content LIKE '%copied%';
-(TABLE originals EXCEPT ALL TABLE copies) UNION ALL (TABLE copies EXCEPT ALL TABLE originals);
+SELECT count(*) AS differences FROM originals o FULL JOIN copies c USING (name, content) WHERE o IS NULL OR c IS NULL;
 ROLLBACK;
 
 -- Triggers that a direct write would not fire as declared are refused.

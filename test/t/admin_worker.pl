@@ -21,7 +21,13 @@ sub add_expired
 }
 
 my $backlog = "SELECT count(*) FROM keys WHERE scope = 'brief'";
-sub purged { my ($database) = @_; return eventually("SET ROLE NONE; SELECT ($backlog) = 0", $database) }
+
+sub purged
+{
+	my ($database) = @_;
+	local $ENV{PGOPTIONS} = '-c role=none';
+	return eventually("SELECT ($backlog) = 0", $database);
+}
 
 like(error_of('TABLE counters'), qr/HINT:.*shared_preload_libraries/, 'counters says how to turn it on');
 
