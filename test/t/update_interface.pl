@@ -9,8 +9,17 @@ use TestNode qw(init_node);
 my $node = init_node('node');
 $node->start;
 
-sub ask { return $node->safe_psql('postgres', "SET search_path = public, idempotency; $_[0]") }
-sub lines { return [ split /\n/, ask(@_) ] }
+sub ask
+{
+	my ($sql) = @_;
+	return $node->safe_psql('postgres', "SET search_path = public, idempotency; $sql");
+}
+
+sub lines
+{
+	my ($sql) = @_;
+	return [ split /\n/, ask($sql) ];
+}
 
 ask("CREATE EXTENSION idempotency VERSION '$RELEASED'");
 ask(<<~'SQL');
