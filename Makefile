@@ -114,10 +114,11 @@ deb:
 	@test/scripts/install-packages server deb
 	@PG_CONFIG=$(PG_CONFIG) .packaging/build-deb $(EXTVERSION)
 
-# What the tests of the examples, drivers and packages need.
+# What the tests of the examples, drivers, packages and other extensions need.
 .PHONY: test-clients
 test coverage: test-clients
 
 test-clients:
-	@test/scripts/install-packages manual dist deb
+	@test/scripts/install-packages server manual dist deb
+	@test/scripts/install-packages neighbours
 	@test/scripts/install-node-modules

@@ -2,6 +2,6 @@
 CREATE PROCEDURE idempotency.purge(
     batch_size integer = 10000, time_limit interval = NULL, INOUT removed bigint = NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'idempotency_purge';
-COMMENT ON PROCEDURE idempotency.purge IS
+COMMENT ON PROCEDURE idempotency.purge(integer, interval, bigint) IS
     'deletes expired keys, committing each batch when called outside a transaction block';
 

@@ -20,7 +20,7 @@ CREATE FUNCTION idempotency._counters(
     OUT takeovers bigint, OUT purged bigint)
 RETURNS SETOF record
 LANGUAGE c VOLATILE ROWS 10 AS 'MODULE_PATHNAME', 'idempotency_counters';
-COMMENT ON FUNCTION idempotency._counters IS 'private: the rows of the view "counters"';
+COMMENT ON FUNCTION idempotency._counters() IS 'private: the rows of the view "counters"';
 
 CREATE VIEW idempotency.counters AS
 SELECT d.datname, c.claims, c.replays, c.mismatches, c.waits, c.takeovers, c.purged

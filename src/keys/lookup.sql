@@ -3,10 +3,12 @@ CREATE FUNCTION idempotency.lookup(
     OUT state text, OUT result jsonb, OUT body bytea, OUT run_id uuid,
     OUT lease_until timestamptz, OUT expires_at timestamptz)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_lookup';
-COMMENT ON FUNCTION idempotency.lookup IS 'where a key stands, without waiting or writing';
+COMMENT ON FUNCTION idempotency.lookup(text, text, jsonb) IS
+    'where a key stands, without waiting or writing';
 
 CREATE FUNCTION idempotency.lookup_batch(scope text, keys text[])
 RETURNS TABLE (key text, state text, result jsonb, run_id uuid)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_lookup_batch';
-COMMENT ON FUNCTION idempotency.lookup_batch IS 'where each key stands, in input order';
+COMMENT ON FUNCTION idempotency.lookup_batch(text, text[]) IS
+    'where each key stands, in input order';
 

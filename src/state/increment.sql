@@ -2,20 +2,23 @@ CREATE FUNCTION idempotency.increment(
     scope text, key text, target regclass, match jsonb, deltas jsonb, wait interval = NULL,
     ttl interval = NULL, create_missing boolean = true, OUT applied boolean, OUT state jsonb)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_increment';
-COMMENT ON FUNCTION idempotency.increment IS 'adds to the counters of a row, once for each key';
+COMMENT ON FUNCTION idempotency.increment(
+    text, text, regclass, jsonb, jsonb, interval, interval, boolean) IS
+    'adds to the counters of a row, once for each key';
 
 CREATE FUNCTION idempotency.increment_batch(
     scope text, target regclass, events jsonb, wait interval = NULL, ttl interval = NULL,
     create_missing boolean = true, on_mismatch text = 'error')
 RETURNS TABLE (key text, applied boolean, state jsonb, mismatch boolean)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_increment_batch';
-COMMENT ON FUNCTION idempotency.increment_batch IS
+COMMENT ON FUNCTION idempotency.increment_batch(
+    text, regclass, jsonb, interval, interval, boolean, text) IS
     'applies many increments, once for each key, writing each row once';
 
 CREATE FUNCTION idempotency.add(
     target regclass, match jsonb, deltas jsonb, create_missing boolean = true) RETURNS jsonb
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_add';
-COMMENT ON FUNCTION idempotency.add IS
+COMMENT ON FUNCTION idempotency.add(regclass, jsonb, jsonb, boolean) IS
     'adds to the counters of a row, under a key that this transaction has claimed';
 
 CREATE FUNCTION idempotency._add_exactly(value real, delta numeric) RETURNS real
@@ -48,5 +51,6 @@ CREATE FUNCTION idempotency.top_growth(
 RETURNS TABLE (match jsonb, growth numeric, events bigint)
 LANGUAGE c VOLATILE ROWS 100 SET search_path = pg_catalog, pg_temp
 AS 'MODULE_PATHNAME', 'idempotency_top_growth';
-COMMENT ON FUNCTION idempotency.top_growth IS 'the rows that grew most through increment';
+COMMENT ON FUNCTION idempotency.top_growth(regclass, text, interval, integer) IS
+    'the rows that grew most through increment';
 

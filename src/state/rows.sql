@@ -3,21 +3,25 @@ CREATE FUNCTION idempotency.put(
     on_tie text = 'error',
     OUT inserted bigint, OUT updated bigint, OUT unchanged bigint, OUT stale bigint)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_put';
-COMMENT ON FUNCTION idempotency.put IS 'writes rows as absolute state, unless they are out of date';
+COMMENT ON FUNCTION idempotency.put(regclass, jsonb, text[], text[], text) IS
+    'writes rows as absolute state, unless they are out of date';
 
 CREATE FUNCTION idempotency.converge(
     target regclass, within jsonb, rows jsonb, key_columns text[] = NULL,
     OUT inserted bigint, OUT updated bigint, OUT unchanged bigint, OUT deleted bigint)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_converge';
-COMMENT ON FUNCTION idempotency.converge IS 'makes the matching rows exactly the given ones';
+COMMENT ON FUNCTION idempotency.converge(regclass, jsonb, jsonb, text[]) IS
+    'makes the matching rows exactly the given ones';
 
 CREATE FUNCTION idempotency.get_or_create(
     target regclass, match jsonb, defaults jsonb = '{}', OUT created boolean, OUT state jsonb)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_get_or_create';
-COMMENT ON FUNCTION idempotency.get_or_create IS 'returns the matching row, creating it only once';
+COMMENT ON FUNCTION idempotency.get_or_create(regclass, jsonb, jsonb) IS
+    'returns the matching row, creating it only once';
 
 CREATE FUNCTION idempotency.verify(
     target regclass, rows jsonb, key_columns text[] = NULL, within jsonb = NULL) RETURNS void
 LANGUAGE c VOLATILE AS 'MODULE_PATHNAME', 'idempotency_verify';
-COMMENT ON FUNCTION idempotency.verify IS 'raises unless a table holds the given rows';
+COMMENT ON FUNCTION idempotency.verify(regclass, jsonb, text[], jsonb) IS
+    'raises unless a table holds the given rows';
 

@@ -2,14 +2,14 @@ CREATE FUNCTION idempotency.complete(
     scope text, key text, result jsonb = NULL, fence bigint = NULL, body bytea = NULL)
 RETURNS jsonb
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_complete';
-COMMENT ON FUNCTION idempotency.complete IS
+COMMENT ON FUNCTION idempotency.complete(text, text, jsonb, bigint, bytea) IS
     'stores the outcome of a claim, or of a lease by its fence';
 
 CREATE FUNCTION idempotency.fail(
     scope text, key text, result jsonb = NULL, fence bigint = NULL, body bytea = NULL)
 RETURNS jsonb
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_fail';
-COMMENT ON FUNCTION idempotency.fail IS
+COMMENT ON FUNCTION idempotency.fail(text, text, jsonb, bigint, bytea) IS
     'stores a final refusal, which replays with failed true';
 
 CREATE FUNCTION idempotency.release(
@@ -17,6 +17,6 @@ CREATE FUNCTION idempotency.release(
     outcome_unknown boolean = NULL)
 RETURNS void
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_release';
-COMMENT ON FUNCTION idempotency.release IS
+COMMENT ON FUNCTION idempotency.release(text, text, bigint, interval, jsonb, boolean) IS
     'gives up a claim or a lease, so that it can be tried again';
 

@@ -4,6 +4,8 @@ CREATE FUNCTION idempotency.submit(
     lane text = NULL, on_lapse text = 'retry', require text[] = NULL, ttl interval = NULL,
     OUT submitted boolean, OUT run_id uuid, OUT state text, OUT result jsonb)
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_submit';
-COMMENT ON FUNCTION idempotency.submit IS
+COMMENT ON FUNCTION idempotency.submit(
+    text, text, jsonb, integer, timestamptz, integer, interval, jsonb, text, text, text, text[],
+    interval) IS
     'queues one task for a key, or says where that key stands';
 

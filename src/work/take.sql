@@ -4,6 +4,7 @@ CREATE FUNCTION idempotency.take(
 RETURNS TABLE (scope text, key text, request jsonb, priority integer, fence bigint, run_id uuid,
                attempt integer, steps jsonb)
 LANGUAGE c VOLATILE PARALLEL UNSAFE ROWS 10 AS 'MODULE_PATHNAME', 'idempotency_take';
-COMMENT ON FUNCTION idempotency.take IS
+COMMENT ON FUNCTION idempotency.take(
+    text, interval, integer, interval, integer, integer, integer) IS
     'leases due tasks, highest priority first, then oldest';
 

@@ -65,6 +65,13 @@ for my $history (sort keys %HISTORIES)
 install('granted_by_new_library', $RELEASED, "$GRANT_ACCESS ALTER EXTENSION idempotency UPDATE");
 check_same('granted_by_new_library', 'new_granted');
 
+# A user may have given our functions overloads of their own, such as one that takes a uuid key.
+install('overloaded', $RELEASED, <<~'SQL');
+	SELECT DISTINCT format('CREATE FUNCTION idempotency.%I(uuid) RETURNS uuid RETURN $1', proname)
+	FROM pg_proc WHERE pronamespace = 'idempotency'::regnamespace \gexec
+	SQL
+is($node->psql('overloaded', 'ALTER EXTENSION idempotency UPDATE'), 0, "users' overloads are not in its way");
+
 # pg_dump leaves out the grants that an extension's script made, taking them for part of it.
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 $node->safe_psql('postgres', 'CREATE DATABASE restored');
