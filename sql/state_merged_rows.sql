@@ -40,6 +40,7 @@ SELECT try('{"id": 1, "v": 1, "a": "overwritten anyway", "b": "big"}', :'pair');
 \set three '[{"id": 1, "v": 1, "b": "first"}, {"id": 1, "v": 2, "a": "y"}, {"id": 1, "v": 1, "b": "last"}]'
 SELECT try('[]', :'three', on_tie => 'keep');
 SELECT try('[]', :'three', on_tie => 'overwrite');
+SELECT try('{"id": 1, "v": 2, "a": "y"}', :'three');
 SELECT try('[]', :'three'); :code
 SELECT try('[]', '[{"id": 1, "v": 1, "b": "first"}, {"id": 1, "v": 1, "b": "last"}, {"id": 1, "v": 2, "b": "z"}]');
 

@@ -145,35 +145,25 @@ called_before_row_trigger(const EState *estate)
 	return false;
 }
 
-/* These are the counts that EXPLAIN ANALYZE shows. */
-static QueryEffect
-observe_write(const QueryDesc *statement, const QueryRun *run)
-{
-	QueryEffect effect = {.affected = statement->estate->es_processed};
-
-	/* Citus writes on other nodes, which tell only how many rows they wrote. */
-	if (run->query->kind == QUERY_INSERT_UNLESS_TAKEN)
-		effect.conflicts = IsA(statement->planstate, ModifyTableState)
-							   ? (uint64) statement->planstate->instrument->ntuples2
-							   : run->count - effect.affected;
-	effect.triggered = called_before_row_trigger(statement->estate);
-	return effect;
-}
-
 static QueryEffect
 run_statement(const Target *target, const QueryRun *run, PlannedStmt *planned, DestReceiver *rows)
 {
-	bool read = query_is_read(run->query);
+	/* Citus has plans of its own, and would take the wish for counts to mean EXPLAIN ANALYZE. */
+	bool counted = IsA(planned->planTree, ModifyTable);
 	QueryDesc *statement =
 		CreateQueryDesc(planned, run->source->query_string, GetActiveSnapshot(), InvalidSnapshot,
-						rows, run->params, run->given_rows, read ? 0 : INSTRUMENT_ROWS);
-	QueryEffect effect;
+						rows, run->params, run->given_rows, counted ? INSTRUMENT_ROWS : 0);
+	QueryEffect effect = {0};
 
 	ExecutorStart(statement, target->holds_triggers ? EXEC_FLAG_SKIP_TRIGGERS : 0);
 	compat_run_to_end(statement);
 	ExecutorFinish(statement);
-	effect = read ? (QueryEffect){.affected = statement->estate->es_processed}
-				  : observe_write(statement, run);
+
+	effect.affected = statement->estate->es_processed;
+	effect.triggered = counted && called_before_row_trigger(statement->estate);
+	if (run->query->kind == QUERY_INSERT_UNLESS_TAKEN)
+		effect.conflicts = counted ? (uint64) statement->planstate->instrument->ntuples2
+								   : run->count - effect.affected;
 	ExecutorEnd(statement);
 	FreeQueryDesc(statement);
 	return effect;

@@ -115,7 +115,7 @@ settle(Upsert *upsert, const List *rows, bool may_write)
 
 		if (row->stored != NULL)
 		{
-			change.row = upsert_newer_than_stored(upsert, row);
+			change.row = upsert_against_stored(upsert, row);
 			verdict = judge(upsert, change.row, &change.written);
 		}
 		if (verdict == VERDICT_STALE)
@@ -172,6 +172,8 @@ write_missing(Upsert *upsert, List *rows, bool probed, int attempt)
 	}
 	found = list_length(existing);
 
+	foreach (cell, missing)
+		(void) upsert_against_stored(upsert, lfirst(cell));
 	batch_insert(upsert->target, missing, NULL, attempt);
 	foreach (cell, missing)
 	{

@@ -32,8 +32,11 @@ extern void upsert_write(Upsert *upsert, List *winners);
 /* upsert_order.c.  Checks the Rows, sorts them, and merges those that have the same key. */
 extern List *upsert_winners(Upsert *upsert, List *rows);
 
-/* A winner that has a "stored" row, without what it got from versions older than that row's. */
-extern Row *upsert_newer_than_stored(const Upsert *upsert, Row *winner);
+/*
+ * A winner without what it got from versions older than its "stored" row, if it has
+ * one.  Raises ID008 for a tie between the versions that are left.
+ */
+extern Row *upsert_against_stored(const Upsert *upsert, Row *winner);
 
 extern int upsert_compare_versions(const Upsert *upsert, const Row *a, const Row *b);
 

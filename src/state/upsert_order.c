@@ -103,7 +103,7 @@ compare_precedence(const void *first, const void *second, void *argument)
  * those that would be stale if they were sent alone, except for the first.
  */
 static Row *
-merge(const Upsert *upsert, List *rows, Row *stored)
+merge(const Upsert *upsert, List *rows, Row *stored, bool check_ties)
 {
 	bool ties_lose = upsert->version != NULL && upsert->on_tie != TIE_OVERWRITE;
 	const Row *last_used = linitial(rows);
@@ -122,14 +122,14 @@ merge(const Upsert *upsert, List *rows, Row *stored)
 			break;
 		if (ties_lose && upsert_compare_versions(upsert, row, last_used) == 0)
 		{
-			if (upsert->on_tie == TIE_ERROR)
+			if (check_ties)
 				check_tie(upsert, row, last_used, overwritten, true);
 			continue;
 		}
 		if (ties_lose && against_stored == 0)
 		{
 			row->stored = stored;
-			if (upsert->on_tie == TIE_ERROR)
+			if (check_ties)
 				check_tie(upsert, row, stored, merged->columns, false);
 			break;
 		}
@@ -152,7 +152,9 @@ winner_among(Upsert *upsert, const List *rows, int start, int end)
 	for (int i = start; i < end; i++)
 		rivals = lappend(rivals, list_nth(rows, i));
 	qsort_arg(rivals->elements, list_length(rivals), sizeof(ListCell), compare_precedence, upsert);
-	winner = merge(upsert, rivals, NULL);
+
+	/* Whether a tie matters depends on the stored row, which is not known yet. */
+	winner = merge(upsert, rivals, NULL, false);
 	winner->merged_from = rivals;
 	return winner;
 }
@@ -179,9 +181,9 @@ upsert_winners(Upsert *upsert, List *rows)
 }
 
 Row *
-upsert_newer_than_stored(const Upsert *upsert, Row *winner)
+upsert_against_stored(const Upsert *upsert, Row *winner)
 {
 	if (winner->merged_from == NIL || upsert->version == NULL)
 		return winner;
-	return merge(upsert, winner->merged_from, winner->stored);
+	return merge(upsert, winner->merged_from, winner->stored, upsert->on_tie == TIE_ERROR);
 }

@@ -109,7 +109,7 @@ sub finish
 	my ($fence, $value) = (some_fence(), ++$values);
 	my $got = call("$function('$scope', 'k', '$value', $fence)");
 
-	return ($got, $key->{result}) if finished() && $fence == $key->{fence};
+	return ($got, $key->{result}) if finished() && $key->{state} eq $state && $fence == $key->{fence};
 	return ($got, 'ID003') unless holds($fence);
 	return ($got, 'ID009') if $key->{uncommitted};
 	@{$key}{qw(state result)} = ($state, $value);
