@@ -64,7 +64,7 @@ remove-bitcode:
 	rm -rf '$(DESTDIR)$(pkglibdir)/bitcode/$(EXTENSION)' '$(DESTDIR)$(pkglibdir)/bitcode/$(EXTENSION).index.bc'
 
 # For developers: see docs/testing.md.
-.PHONY: test torture test-all sanitize coverage demo bench lint format
+.PHONY: test torture test-all sanitize fuzz coverage demo bench lint format
 
 test:
 	@test/scripts/install-packages server test
@@ -81,6 +81,10 @@ test-all:
 sanitize:
 	@test/scripts/install-packages server test
 	@test/scripts/sanitize $(TESTS)
+
+fuzz:
+	@test/scripts/install-packages server test
+	@test/scripts/fuzz
 
 coverage:
 	@test/scripts/install-packages server test coverage
