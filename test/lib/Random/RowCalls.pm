@@ -23,42 +23,54 @@ sub any_rows
 
 sub key_argument { return q['{] . join(q{,}, @{ shift->{key} }) . q[}'] }
 
-# Whether a stored row, with "pending" values written over it, reads as the row does.
+# Whether two rows read the same in these columns. Without "other", the stored row is meant.
 sub alike
 {
-	my ($twin, $row, $pending) = @_;
-	my $test = join ' AND ', map {
-		sprintf 'odd.json(%s) IS NOT DISTINCT FROM odd.json(%s)', $row->{$_}{sql},
-		  $pending->{$_} ? $pending->{$_}{sql} : qq{"$_"}
-	} names($row);
+	my ($twin, $row, $other, @names) = @_;
+	my $test = join ' AND ', 'true',
+	  map { "odd.json($row->{$_}{sql}) IS NOT DISTINCT FROM odd.json(" . ($other ? $other->{$_}{sql} : qq{"$_"}) . ')' }
+	  @names;
 
-	return $twin->holds($test, $twin->table->key_of($row)) if grep { !$pending->{$_} } names($row);
-	return $twin->ask("SELECT $test") eq 't';
+	return $other ? $twin->ask("SELECT $test") eq 't' : $twin->holds($test, $twin->table->key_of($row));
 }
 
-# Goes through one key's rows as separate calls would. Returns the values that they leave, or
-# nothing if every row is stale.
+# The row that stands for several with one key and version. They tie only in the "lasting" columns,
+# which no newer row of the call overwrites.
+sub one_of_version
+{
+	my ($twin, $rows, $on_tie, @lasting) = @_;
+	my ($first, @others) = @$rows;
+
+	raise('ID008') if $on_tie eq 'error' && grep { !alike($twin, $first, $_, @lasting) } @others;
+	return $on_tie eq 'overwrite' ? $rows->[-1] : $first;
+}
+
+# The values that one key's rows would leave if they were sent one by one, or nothing if every row
+# is stale. There are versions only if there is an "on_tie".
 sub merge
 {
 	my ($twin, $rows, $stored, $on_tie) = @_;
-	my ($merged, $version);
+	my $key = $twin->table->key_of($rows->[0]);
+	my $merged;
 
 	return { map { %$_ } @$rows } unless $on_tie;
-	$version = $twin->ask('SELECT ver FROM <table> WHERE ' . $twin->table->matches($twin->table->key_of($rows->[0])))
-	  if $stored;
-	for my $row (sort { $a->{ver}{json} <=> $b->{ver}{json} } @$rows)
-	{
-		my $order = $row->{ver}{json} <=> ($version || 0);
+	my $stored_version = $stored && $twin->ask('SELECT ver FROM <table> WHERE ' . $twin->table->matches($key)) || 0;
 
-		next if $order < 0;
-		if ($order == 0 && alike($twin, $row, $merged // {}))
+	for my $number (sort { $b <=> $a } uniq map { $_->{ver}{json} } @$rows)
+	{
+		my @rivals = grep { $_->{ver}{json} == $number } @$rows;
+		my @lasting = grep { !($merged && $merged->{$_}) } names($rivals[0]);
+
+		next if $number < $stored_version;
+		my $row = one_of_version($twin, \@rivals, $on_tie, @lasting);
+
+		if ($number == $stored_version)
 		{
-			$merged //= {};
-			next;
+			return $merged // {} if alike($twin, $row, undef, @lasting);
+			raise('ID008') if $on_tie eq 'error';
+			return $merged if $on_tie eq 'keep';
 		}
-		raise('ID008') if $order == 0 && $on_tie eq 'error';
-		next if $order == 0 && $on_tie eq 'keep';
-		($merged, $version) = ({ %{ $merged // {} }, %$row }, $row->{ver}{json});
+		$merged = { %$row, %{ $merged // {} } };
 	}
 	return $merged;
 }
@@ -220,7 +232,7 @@ sub verify_call
 		oracle => sub {
 			$twin->enter('verify');
 			$twin->read_values($row);
-			raise('ID006') unless $twin->exists_once($table->key_of($row)) && alike($twin, $row, {});
+			raise('ID006') unless $twin->exists_once($table->key_of($row)) && alike($twin, $row, undef, names($row));
 			return q{};
 		} };
 }
