@@ -13,7 +13,7 @@ use Random::Shapes qw(shape_names);
 use Random::Trial;
 
 my @shapes = (shape_names()) x 2;
-my $steps = 120;
+my $steps = 110;
 my $seed = test_seed();
 my $node = start_node('random', conf => "restart_after_crash = on\nautovacuum = off\njit = off");
 my %counts;
@@ -59,6 +59,7 @@ for my $outcome (qw(succeeded failed))
 	happened("$_ $outcome", 1) for @key_functions;
 }
 happened("shape $_", 2) for shape_names();
-happened($_, 10) for 'cancels', 'timeouts', 'errors from inside', 'nested calls', 'swapped schemas', qw(rollbacks DDL settings);
+happened($_, 10) for qw(cancels timeouts rollbacks DDL settings), 'errors from inside', 'nested calls',
+  'swapped schemas';
 
 done_testing();

@@ -1,7 +1,7 @@
 # What can happen in the middle of a call. A hazard is a hash of:
 #   action  SQL that one of the table's checks or triggers runs
 #   ends    the error that must then end the call
-#   repair  SQL that undoes the action, which may also end the call with any clean error
+#   repair  SQL that undoes the action, and then the call may instead end with any clean error
 package Random::Hazards;
 
 use strict;
@@ -53,7 +53,8 @@ sub swap_schema
 	return {
 		name => 'swapped schemas',
 		action => $table->on('tested',
-			"ALTER SCHEMA <schema> RENAME TO away; CREATE SCHEMA <schema>; CREATE TABLE <table> (LIKE away.$table->{name} INCLUDING ALL)"),
+			'ALTER SCHEMA <schema> RENAME TO away; CREATE SCHEMA <schema>; '
+			  . "CREATE TABLE <table> (LIKE away.$table->{name} INCLUDING ALL)"),
 		repair => $table->on('tested', 'DROP SCHEMA <schema> CASCADE; ALTER SCHEMA away RENAME TO <schema>') };
 }
 

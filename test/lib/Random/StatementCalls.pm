@@ -105,7 +105,7 @@ sub rehearse_call
 			$twin->enter('rehearse');
 			my $answer = $twin->predict(sub { rehearse($twin, $statement) }, 0);
 
-			raise($1) if $answer =~ /^ERROR (\w+)/;
+			raise($1) if $answer =~ /^ERROR (.+)/;
 			return $answer;
 		} };
 }

@@ -50,9 +50,9 @@ sub summary
 {
 	my ($self) = @_;
 	my @lines = $self->{script}->lines;
+	my @setup = map { s/<table>/<schema>.t/gr =~ s/<schema>/tested/gr } @{ $self->{table}{setup} };
 
-	return join q{}, map { "$_;\n" } (map { $_ =~ s/<table>/<schema>.t/gr =~ s/<schema>/tested/gr } @{ $self->{table}{setup} }),
-	  '-- ...', @lines[ $self->{step_start} .. $#lines ];
+	return join q{}, map { "$_;\n" } @setup, '-- ...', @lines[ $self->{step_start} .. $#lines ];
 }
 
 sub step
@@ -138,6 +138,17 @@ sub send_call
 	return ($answer, 1);
 }
 
+sub agrees
+{
+	my ($self, $call, $answer, $expected) = @_;
+	my ($error) = $answer =~ /^ERROR (\w+)$/ or return $answer eq $expected;
+
+	# With inheritance, even one key can have two rows.
+	my $several = $call->{several} || $self->{table}{shapes}{inheritance} && $expected eq 'ERROR 21000';
+
+	return $expected =~ /^ERROR .*$error/ || $several && $answer =~ $row_error && $expected =~ $row_error;
+}
+
 sub check_answer
 {
 	my ($self, $twin, $call, $answer, $kept) = @_;
@@ -146,11 +157,8 @@ sub check_answer
 	my $expected = $twin->predict($call->{oracle}, $kept);
 	my @functions = $twin->entered;
 
-	# With inheritance, one key can have two rows.
-	my $several = $call->{several} || $self->{table}{shapes}{inheritance} && $expected eq 'ERROR 21000';
-
 	die "the call answered\n  $answer\nbut plain SQL says\n  $expected\n"
-	  unless $answer eq $expected || ($several && $answer =~ $row_error && $expected =~ $row_error);
+	  unless $self->agrees($call, $answer, $expected);
 	$self->{counts}{$_}++ for $answer =~ /^ERROR/ ? ('errors', $answer, pop(@functions) . ' failed') : ();
 	$self->{counts}{"$_ succeeded"}++ for @functions;
 	return;
@@ -206,8 +214,8 @@ sub timeout
 
 	$script->begin;
 	my $answer = $script->attempt(
-		sprintf 'SET LOCAL statement_timeout = %d; SELECT pg_sleep(%s), (%s), pg_sleep(60)',
-		2, pick(0, '0.001'), $call->{sql} =~ /^SELECT/ ? $call->{sql} : 'SELECT 1');
+		sprintf 'SET LOCAL statement_timeout = %d; WITH c AS (%s) SELECT c, pg_sleep(60) FROM c',
+		pick(1, 1, 2, 4), $call->{sql});
 
 	die "the call answered\n  $answer\ndespite a timeout\n" if $answer !~ /^ERROR (?!XX)/;
 	$script->end(0);

@@ -7,7 +7,7 @@ use warnings;
 
 use Carp qw(croak);
 use Exporter qw(import);
-use List::Util qw(pairs);
+use List::Util qw(pairs uniq);
 
 use Random::Types qw(literal);
 
@@ -93,14 +93,16 @@ sub holds
 	return $self->ask("SELECT $condition FROM <table> WHERE " . $self->{table}->matches($row)) eq 't';
 }
 
-# Raises the error of any value that its type refuses.
+# Raises the errors of the values that their types refuse. Which is read first is not defined.
 sub read_values
 {
 	my ($self, @rows) = @_;
 	my @values = map { @$_{ names($_) } } @rows;
+	my @reads = map { 'odd.try(' . literal("SELECT num_nulls($_)") . ', false)' } uniq map { $_->{sql} // () } @values;
+	my @errors = map { $_->{error} // () } @values;
 
-	raise($_->{error}) for grep { $_->{error} } @values;
-	$self->ask('SELECT num_nulls(' . join(', ', map { $_->{sql} } @values) . ')') if @values;
+	push @errors, $self->ask('SELECT ' . join ', ', @reads) =~ /ERROR (\w+)/g if @reads;
+	raise(join ' or ', uniq @errors) if @errors;
 	return;
 }
 
@@ -121,8 +123,9 @@ sub parents
 	my @ids = $table->ids;
 
 	return [] unless $table->column('parent');
-	my @stored = split /\|/,
-	  $self->ask('SELECT ' . join ', ', map { 'EXISTS (SELECT FROM ONLY <table> WHERE ' . $table->matches({ id => $_ }) . ')' } @ids);
+	my @tests = map { 'EXISTS (SELECT FROM ONLY <table> WHERE ' . $table->matches({ id => $_ }) . ')' } @ids;
+	my @stored = split /\|/, $self->ask('SELECT ' . join ', ', @tests);
+
 	return [ @ids[ grep { $stored[$_] eq 't' } 0 .. $#ids ] ];
 }
 
