@@ -139,8 +139,8 @@ sub put_call
 	my @rows = any_rows($twin, pick(1, 1, 2, 3, 6));
 	my $on_tie = chance(0.5) ? pick(qw(error keep overwrite)) : undef;
 
-	add_versions($table, @rows) if $on_tie;
 	$table->spoil(@rows);
+	add_versions($table, @rows) if $on_tie;
 	return {
 		sql => sprintf(
 			q{SELECT p::text FROM idempotency.put('<table>', %s, %s%s) p},

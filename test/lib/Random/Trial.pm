@@ -138,6 +138,16 @@ sub send_call
 	return ($answer, 1);
 }
 
+# Runs a call that should succeed, with no savepoint of its own. PostgreSQL discards what an SQL
+# function has cached when its savepoint ends, which would hide any that a later error spoils.
+sub send_bare
+{
+	my ($self, $call) = @_;
+
+	$self->{counts}{calls}++;
+	return ($self->{script}->run($call->{sql}), 1);
+}
+
 sub agrees
 {
 	my ($self, $call, $answer, $expected) = @_;
@@ -169,8 +179,10 @@ sub call
 	my ($self) = @_;
 	my $twin = $self->twin;
 	my $call = any_call($twin);
+	my $bare = $self->{script}->in_transaction && chance(0.6) && $twin->predict($call->{oracle}, 0) !~ /^ERROR/;
 
-	$self->check_answer($twin, $call, $self->send_call($call));
+	$twin->entered;
+	$self->check_answer($twin, $call, $bare ? $self->send_bare($call) : $self->send_call($call));
 	$self->compare;
 	return;
 }

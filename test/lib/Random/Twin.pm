@@ -62,7 +62,8 @@ sub enter
 	return;
 }
 
-sub entered { return @{ shift->{entered} } }
+# The functions entered since this was last asked.
+sub entered { return splice @{ shift->{entered} } }
 
 # Runs an oracle, and undoes what it did if it raises an error, or unless "keep".
 sub predict
