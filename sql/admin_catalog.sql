@@ -86,6 +86,10 @@ SET array_nulls = off;
 SELECT run($$SELECT '{NULL}'::text[] AS x$$), run('SELECT 1 = NULL AS x');
 SET transform_null_equals = on;
 SELECT run('SELECT 1 = NULL AS x');
+SELECT run('SELECT (1 / 3::float8)::text AS x');
+SET extra_float_digits = -12;
+SELECT run('SELECT (1 / 3::float8)::text AS x');
+RESET extra_float_digits;
 RESET array_nulls;
 RESET transform_null_equals;
 

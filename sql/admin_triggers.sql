@@ -54,11 +54,23 @@ CREATE CONSTRAINT TRIGGER copy AFTER INSERT ON keys DEFERRABLE FOR EACH ROW EXEC
 SELECT once('copied', 'a'); :code
 ROLLBACK;
 
+-- So is code from a role that only has the TRIGGER privilege, since the purge worker would run it as a superuser.
+BEGIN;
+CREATE ROLE regress_trigger_owner;
+ALTER FUNCTION copy_change OWNER TO regress_trigger_owner;
+CREATE TRIGGER copy AFTER DELETE ON keys FOR EACH ROW EXECUTE FUNCTION copy_change();
+SELECT once('copied', 'a'); :code
+ROLLBACK;
+BEGIN;
+CREATE TRIGGER copy AFTER DELETE ON keys FOR EACH ROW WHEN (OLD.key > 'a') EXECUTE FUNCTION copy_change();
+SELECT once('copied', 'a'); :code
+ROLLBACK;
+
 -- A trigger that ends the very claim that is being finished.
 CREATE FUNCTION give_up() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN PERFORM release(NEW.scope, NEW.key); RETURN NULL; END $$;
+BEGIN PERFORM release(NEW.scope, NEW.key) WHERE NEW.state = 'c'; RETURN NULL; END $$;
 BEGIN;
-CREATE TRIGGER give_up AFTER INSERT OR UPDATE ON keys FOR EACH ROW WHEN (NEW.state = 'c') EXECUTE FUNCTION give_up();
+CREATE TRIGGER give_up AFTER INSERT OR UPDATE ON keys FOR EACH ROW EXECUTE FUNCTION give_up();
 SELECT complete('copied', 'a') FROM claim('copied', 'a'); :code
 ROLLBACK;
 

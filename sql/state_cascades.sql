@@ -59,17 +59,34 @@ CALL plant();
 SELECT * FROM converge('nodes', '{"tree": 1}', '[{"id": 2, "parent": null}]'); :code
 TABLE forest;
 
--- Statement triggers see all the rows of the call, and a failed call leaves no trigger queued.
+-- Statement triggers all fire when a cascade is held back, and a failed call leaves none queued.
 DROP TRIGGER prune ON nodes;
-CREATE FUNCTION list_rows() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN RAISE NOTICE '% %', TG_OP, (SELECT string_agg(id::text, ' ' ORDER BY id) FROM written); RETURN NULL; END $$;
-CREATE TRIGGER added AFTER INSERT ON nodes REFERENCING NEW TABLE AS written EXECUTE FUNCTION list_rows();
-CREATE TRIGGER removed AFTER DELETE ON nodes REFERENCING OLD TABLE AS written EXECUTE FUNCTION list_rows();
+ALTER TABLE nodes ADD FOREIGN KEY (parent) REFERENCES nodes ON DELETE CASCADE;
+INSERT INTO nodes (id) VALUES (3);
+CREATE TABLE fired (name text);
+CREATE FUNCTION note_firing() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN INSERT INTO fired VALUES (TG_NAME); RETURN NULL; END $$;
+CREATE TRIGGER of_parent BEFORE UPDATE OF parent ON nodes EXECUTE FUNCTION note_firing();
+CREATE TRIGGER of_name BEFORE UPDATE OF name ON nodes EXECUTE FUNCTION note_firing();
+CREATE TRIGGER removed AFTER DELETE ON nodes FOR EACH ROW EXECUTE FUNCTION note_firing();
 \set ON_ERROR_ROLLBACK on
 BEGIN;
-SELECT * FROM converge('nodes', '{"tree": 1}', '[{"id": 3, "name": "x"}, {"id": 4, "name": "x"}]'); :code
-SELECT * FROM converge('nodes', '{"tree": 1}', '[{"id": 3}, {"id": 4, "name": "x"}]');
+SELECT * FROM converge('nodes', '{"tree": 1}', '[{"id": 2, "parent": null}, {"id": 3, "name": "branch"}]'); :code
+SELECT * FROM converge('nodes', '{"tree": 1}', '[{"id": 2, "parent": null}, {"id": 3, "name": "x"}]');
 COMMIT;
+TABLE fired;
+
+-- A held cascade must not clear a reference that was given.
+CREATE TABLE links (id int PRIMARY KEY, tree int DEFAULT 1,
+    parent int REFERENCES links ON DELETE CASCADE, friend int REFERENCES links ON DELETE SET NULL);
+INSERT INTO links (id, parent, friend) VALUES (1, NULL, NULL), (2, 1, 1);
+SELECT * FROM converge('links', '{"tree": 1}', '[{"id": 2, "parent": null, "friend": 1}]'); :code
+
+-- Where no row that stays is reached, a cascade comes first: it frees a name, and spares a name's new owner.
+CREATE TABLE pages (id int PRIMARY KEY, site int, slug text UNIQUE, parent text REFERENCES pages (slug) ON DELETE CASCADE);
+INSERT INTO pages VALUES (1, 1, 'root', NULL), (2, 2, 'kid', 'root');
+SELECT * FROM converge('pages', '{"site": 1}', '[{"id": 3, "slug": "root"}, {"id": 4, "slug": "kid", "parent": "root"}]');
+SELECT * FROM pages ORDER BY id;
 
 SET client_min_messages = warning;
 DROP SCHEMA state_cascades CASCADE;

@@ -36,13 +36,14 @@ SELECT put('times', '{"id": 1, "at": 1700000101}', version => '{at}'); :code
 \set VERBOSITY terse
 SELECT put('times', '{"id": 1, "at": 1700000101.5}');
 SELECT put('times', '{"id": 1, "at": "1700000101"}');
+SELECT put('times', '{"id": 1, "at": " 1700000101Z"}');
 SELECT put('times', '{"id": 1, "local": 1700000101000}');
 SELECT put('times', '{"id": 1, "day": 190101}');
 SELECT put('times', '{"id": 1, "clock": 1200}');
 SELECT put('times', '{"id": 1, "ats": [1700000101]}');
 SELECT execute('formats', 'd', 'SELECT $1::timestamptz', '[1700000101]');
 SELECT inserted FROM put('times', '{"id": 1, "at": "2023-11-14T22:15:01Z", "local": 20260701, "day": 20260701,
-    "clock": "1200", "ats": ["20260701"], "span": 90}');
+    "clock": 120000, "ats": ["20260701"], "span": 90}');
 SELECT to_jsonb(times) FROM times;
 
 SET client_min_messages = warning;

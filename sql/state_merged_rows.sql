@@ -43,6 +43,7 @@ SELECT try('[]', :'three', on_tie => 'overwrite');
 SELECT try('{"id": 1, "v": 2, "a": "y"}', :'three');
 SELECT try('[]', :'three'); :code
 SELECT try('[]', '[{"id": 1, "v": 1, "b": "first"}, {"id": 1, "v": 1, "b": "last"}, {"id": 1, "v": 2, "b": "z"}]');
+SELECT try('[]', '[{"id": 1, "v": 1, "a": "x", "b": "x"}, {"id": 1, "v": 1, "a": "x"}, {"id": 1, "v": 2, "a": "z"}]');
 
 TRUNCATE t;
 SELECT * FROM converge('t', '{"v": 1}', '[{"id": 1, "a": "x", "b": "big"}, {"id": 1, "a": "y"}]');

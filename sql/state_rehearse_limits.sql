@@ -34,6 +34,12 @@ SELECT * FROM rehearse($$UPDATE secrets SET pin = pin || '1' WHERE id = 2$$);
 RESET guess.every_row;
 RESET ROLE;
 
+-- A policy that fails for the caller hides its rows, and fails no rehearsal of a statement that works.
+CREATE POLICY broken ON secrets AS RESTRICTIVE FOR SELECT USING (pin = current_setting('guess.unset'));
+SET ROLE regress_guesser;
+SELECT guess('1234');
+RESET ROLE;
+
 -- A privilege on a table is no way to read it without the use of its schema.
 CREATE SCHEMA state_rehearse_closed;
 CREATE TABLE state_rehearse_closed.pins AS SELECT '1234' AS pin;
@@ -44,6 +50,8 @@ SELECT * FROM rehearse('CALL reset_pins()');
 RESET ROLE;
 
 SELECT * FROM rehearse('CREATE TEMP TABLE t ON COMMIT DROP AS SELECT 1');
+SELECT * FROM rehearse('CREATE TEMP TABLE t ON COMMIT DROP AS SELECT 1; DECLARE c CURSOR FOR TABLE t');
+SELECT * FROM rehearse('ALTER TABLE IF EXISTS runs RENAME TO renamed; INSERT INTO renamed VALUES (1)');
 CREATE FUNCTION stage() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     CREATE TEMP TABLE staged (id int PRIMARY KEY) ON COMMIT DROP;

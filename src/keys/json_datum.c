@@ -22,8 +22,6 @@
 #include "compat.h"
 #include "keys/json_datum.h"
 
-#define YYYYMMDD_DIGITS 8
-
 struct JsonConverter
 {
 	MemoryContext context;
@@ -123,8 +121,8 @@ is_whole(Datum number)
 
 /*
  * Dates and times read a run of digits as fields without separators, so the Unix
- * time 1700000101 would be a day in the year 170000.  Only yyyymmdd is let through
- * as a number.  A string is refused when it is too long to be anything else.
+ * time 1700000101 would be a day in the year 170000.  Only yyyymmdd and hhmmss are
+ * let through as numbers.  A string is refused if it starts with more digits than those.
  */
 static void
 refuse_count_as_time(const JsonConverter *converter, const JsonbValue *value)
@@ -138,11 +136,12 @@ refuse_count_as_time(const JsonConverter *converter, const JsonbValue *value)
 	if (!has_date && type != TIMEOID && type != TIMETZOID)
 		return;
 	literal = value_as_literal(value);
+	literal += strspn(literal, " \t\n\r\"");
 	digits = strspn(literal, "0123456789");
 	if (value->type == jbvNumeric)
-		refused = !has_date || digits != YYYYMMDD_DIGITS || literal[digits] != '\0';
+		refused = digits != strlen(has_date ? "yyyymmdd" : "hhmmss") || literal[digits] != '\0';
 	else
-		refused = digits > YYYYMMDD_DIGITS && literal[strspn(literal, "0123456789.")] == '\0';
+		refused = digits > strlen("yyyymmdd");
 	if (refused)
 		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
 				errmsg("the number %.40s is ambiguous as type %s", literal, format_type_be(type)),

@@ -21,6 +21,8 @@
 #include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
+#include "utils/bytea.h"
+#include "utils/float.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -65,12 +67,14 @@ watch_catalog(void)
 	watching = true;
 }
 
-/* The settings that change how a statement's text is read, as one value. */
+/* The settings that change how a statement is read, or how its constants are folded, as one value.
+ */
 static int
 parser_settings(void)
 {
-	return IntervalStyle << 3 | standard_conforming_strings << 2 | Array_nulls << 1 |
-		   Transform_null_equals;
+	return extra_float_digits * 64 + (bytea_output << 5 | IntervalStyle << 3 |
+									  standard_conforming_strings << 2 | Array_nulls << 1 |
+									  Transform_null_equals);
 }
 
 static uint32

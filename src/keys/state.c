@@ -122,6 +122,14 @@ key_lock(const StoreKey *id, TimestampTz wait, int flags, Entry *entry)
 	key_refuse_own_claim(id);
 	(void) store_lock(id, wait, flags, entry);
 	state = key_state(entry);
+
+	/* A duplicate must not wait behind a SELECT ... FOR UPDATE, unless it can take the key. */
+	if (entry->row_locked && (state == KEY_MISSING || state == KEY_ISSUED || state == KEY_LAPSED))
+	{
+		store_unlock(entry);
+		(void) store_lock(id, wait, flags & ~LOCK_UNLESS_FINISHED, entry);
+		state = key_state(entry);
+	}
 	if (state == KEY_MISSING && entry->has_work && entry->locked)
 		store_delete(entry);
 	return state;

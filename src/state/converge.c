@@ -3,22 +3,39 @@
  *	  Making the rows that match some values exactly the given ones.
  *
  * The others are deleted first, since a new row may need one of their unique
- * values.  But a row that stays may refer to one that goes until it is updated, so
- * foreign keys and AFTER triggers act only when everything has been written.
+ * values.  But a row that stays may refer to one that goes, until it is updated.
+ * If deleting takes such a row along, or fails because of it, it is undone and done
+ * again, with its foreign keys and AFTER triggers held back until the rows are written.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "common/subtransaction.h"
 #include "state/batch.h"
 #include "state/selection.h"
 #include "state/upsert.h"
 
 SQL_ENTRY_POINT(idempotency_converge);
 
-/* A row that stays is locked, and one that goes is deleted: either raises 40001 by itself. */
+typedef struct Convergence
+{
+	Target *target;
+	Row *within;
+	Key *key;
+	List *wanted; /* the given Rows, sorted */
+	List *others; /* the stored Rows that are not among them */
+	int64 deleted;
+	bool others_gone;
+} Convergence;
+
+/*
+ * Raises 40001 if the set has gained or lost a row since this transaction's snapshot.
+ * A row that was only changed raises that by itself, when it is locked or deleted.
+ */
 static void
 require_no_new_rows(const Target *target, Row *within, Key *key, const List *seen)
 {
@@ -74,13 +91,15 @@ delete_rows(const Target *target, Row *within, Key *key, const List *rows)
 }
 
 static int64
-delete_others(const Target *target, Row *within, Key *key, const List *wanted, List *others)
+delete_others(const Convergence *call)
 {
+	const Target *target = call->target;
+	List *others = call->others;
 	int64 total = 0;
 
 	for (int attempt = 1; others != NIL; attempt++)
 	{
-		QueryEffect effect = delete_rows(target, within, key, others);
+		QueryEffect effect = delete_rows(target, call->within, call->key, others);
 
 		total += (int64) effect.affected;
 		if (effect.affected >= (uint64) list_length(others))
@@ -90,7 +109,8 @@ delete_others(const Target *target, Row *within, Key *key, const List *wanted, L
 		 * Either someone else was quicker, or the rows are still there.  A trigger or a
 		 * rule that marks a row in place of deleting it must not be given that row twice.
 		 */
-		others = selection_others(selection_read_keys(target, within, key), wanted);
+		others =
+			selection_others(selection_read_keys(target, call->within, call->key), call->wanted);
 		if (others != NIL &&
 			(attempt == LAST_ATTEMPT || effect.triggered || target->relation->rd_rel->relhasrules))
 			batch_report_skipped(target, linitial(others), "delete");
@@ -103,25 +123,12 @@ static bool
 may_cascade(const Target *target)
 {
 	Form_pg_class class = target->relation->rd_rel;
+	const TriggerDesc *triggers = target->relation->trigdesc;
 
-	return class->relhastriggers || class->relhasrules || class->relhassubclass;
-}
-
-/* The columns of the table's foreign keys that any of the Rows gives. */
-static Bitmapset *
-given_references(const Target *target, const List *rows)
-{
-	Bitmapset *references = NULL;
-	ListCell *cell;
-
-	foreach (cell, RelationGetFKeyList(target->relation))
-	{
-		const ForeignKeyCacheInfo *reference = lfirst(cell);
-
-		for (int i = 0; i < reference->nkeys; i++)
-			references = bms_add_member(references, reference->conkey[i]);
-	}
-	return bms_intersect(references, rows_columns(rows));
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		if (TRIGGER_FOR_DELETE(triggers->triggers[i].tgtype))
+			return true;
+	return class->relhasrules || class->relhassubclass;
 }
 
 /* For each Row, these columns of what is stored for it, or NULL. */
@@ -137,22 +144,9 @@ read_stored(const Target *target, QueryKind kind, const List *rows, const Bitmap
 	return stored;
 }
 
-static void
-report_cascade(const Target *target, const Row *row, const char *effect)
-{
-	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-			errmsg("deleting the other rows of table \"%s\" would %s row %s", target_name(target),
-				   effect, row_describe_key(target, row)),
-			errdetail("It was given as %s, and a foreign key or a trigger ties it to a row that "
-					  "was not given.",
-					  place_name(row->place)),
-			errhint("Give that row too, or give this one a reference to a row that stays."));
-}
-
-/* Raises 27000 if a row that read_stored found has since been deleted, or lost a given value. */
-static void
-require_unharmed(const Target *target, const List *rows, const List *before,
-				 const Bitmapset *columns)
+/* The first Row that read_stored found, and that has since been deleted or lost a given value. */
+static const Row *
+first_harmed(const Target *target, const List *rows, const List *before, const Bitmapset *columns)
 {
 	batch_read(target, QUERY_SELECT, rows, columns);
 	for (int i = 0; i < list_length(rows); i++)
@@ -164,45 +158,86 @@ require_unharmed(const Target *target, const List *rows, const List *before,
 		if (was == NULL)
 			continue;
 		if (row->stored == NULL)
-			report_cascade(target, row, "delete");
+			return row;
 		foreach_column (number, columns)
 			if (bms_is_member(number, row->columns) &&
 				!values_identical(target_column(target, number), row_value(was, number),
 								  row_value(row->stored, number)))
-				report_cascade(target, row, "change");
+				return row;
 	}
+	return NULL;
 }
 
-/* Returns how many rows it deleted. */
-static int64
-replace_set(Target *target, Upsert *upsert, Row *within, Key *key, List *wanted)
+static void
+require_unharmed(const Convergence *call, const List *before, const Bitmapset *columns)
 {
-	List *stored = selection_read_keys(target, within, key);
-	List *others = selection_others(stored, wanted);
-	Bitmapset *references;
-	int64 deleted;
+	const Row *row = first_harmed(call->target, call->wanted, before, columns);
 
-	if (IsolationUsesXactSnapshot())
-		require_no_new_rows(target, within, key, stored);
-	if (others == NIL || !may_cascade(target))
-	{
-		deleted = delete_others(target, within, key, wanted, others);
-		upsert_write(upsert, wanted);
-		return deleted;
-	}
+	if (row != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg("deleting the other rows of table \"%s\" would %s row %s",
+				   target_name(call->target), row->stored == NULL ? "delete" : "change",
+				   row_describe_key(call->target, row)),
+			errdetail("It was given as %s, and a foreign key or a trigger ties it to a row that "
+					  "was not given.",
+					  place_name(row->place)),
+			errhint("Give that row too, or give this one a reference to a row that stays."));
+}
+
+static bool
+delete_if_harmless(void *argument)
+{
+	Convergence *call = argument;
+	List *before = read_stored(call->target, QUERY_SELECT, call->wanted, NULL);
+
+	call->deleted = delete_others(call);
+	call->others_gone = first_harmed(call->target, call->wanted, before, NULL) == NULL;
+	return call->others_gone;
+}
+
+static void
+write_before_cascading(Convergence *call, Upsert *upsert)
+{
+	Target *target = call->target;
+	Bitmapset *given = rows_columns(call->wanted);
+	List *before = read_stored(target, batch_lock_if_allowed(target), call->wanted, NULL);
 
 	/* BEFORE triggers and rules cannot be held back, so what they did is checked at once. */
-	stored = read_stored(target, batch_lock_if_allowed(target), wanted, NULL);
 	query_hold_triggers(target);
-	deleted = delete_others(target, within, key, wanted, others);
-	require_unharmed(target, wanted, stored, NULL);
-	upsert_write(upsert, wanted);
+	call->deleted = delete_others(call);
+	require_unharmed(call, before, NULL);
+	upsert_write(upsert, call->wanted);
 
-	references = given_references(target, wanted);
-	stored = read_stored(target, QUERY_SELECT, wanted, references);
+	before = read_stored(target, QUERY_SELECT, call->wanted, given);
 	query_fire_triggers(target);
-	require_unharmed(target, wanted, stored, references);
-	return deleted;
+	require_unharmed(call, before, given);
+}
+
+static void
+replace_set(Convergence *call, Upsert *upsert)
+{
+	List *stored = selection_read_keys(call->target, call->within, call->key);
+	ErrorData *error;
+
+	if (IsolationUsesXactSnapshot())
+		require_no_new_rows(call->target, call->within, call->key, stored);
+	call->others = selection_others(stored, call->wanted);
+
+	if (call->others == NIL || call->wanted == NIL || !may_cascade(call->target))
+	{
+		call->deleted = delete_others(call);
+		upsert_write(upsert, call->wanted);
+		return;
+	}
+
+	error = subtransaction_try(delete_if_harmless, call);
+	if (error != NULL && error->sqlerrcode != ERRCODE_FOREIGN_KEY_VIOLATION)
+		ReThrowError(error);
+	if (call->others_gone)
+		upsert_write(upsert, call->wanted);
+	else
+		write_before_cascading(call, upsert);
 }
 
 Datum
@@ -213,11 +248,7 @@ idempotency_converge(PG_FUNCTION_ARGS)
 	Jsonb *rows = DatumGetJsonbP(arg_required(fcinfo, 2, "rows"));
 	Upsert upsert = {0};
 	JsonbValue array;
-	Target *target;
-	Row *within;
-	Key *key;
-	List *wanted;
-	int64 deleted;
+	Convergence call = {0};
 
 	/* A lone object, sent by mistake, would delete all the others. */
 	JsonbToJsonbValue(rows, &array);
@@ -225,18 +256,18 @@ idempotency_converge(PG_FUNCTION_ARGS)
 				 "the whole set as an array, even if it has one row or none");
 
 	PreventCommandIfReadOnly("converge()");
-	upsert.target = target = target_open(relid, RowExclusiveLock);
-	selection_require_local(target, "converge");
-	within = selection_make(target, values, "within");
-	key = key_from_arg(target, fcinfo, 3, within->columns);
-	wanted = upsert_winners(&upsert, rows_read(target, rows, within, key));
+	upsert.target = call.target = target_open(relid, RowExclusiveLock);
+	selection_require_local(call.target, "converge");
+	call.within = selection_make(call.target, values, "within");
+	call.key = key_from_arg(call.target, fcinfo, 3, call.within->columns);
+	call.wanted = upsert_winners(&upsert, rows_read(call.target, rows, call.within, call.key));
 
-	selection_lock(target, within);
-	deleted = replace_set(target, &upsert, within, key, wanted);
-	target_close(target);
+	selection_lock(call.target, call.within);
+	replace_set(&call, &upsert);
+	target_close(call.target);
 
 	return result_row(fcinfo, column_value(Int64GetDatum(upsert.inserted)),
 					  column_value(Int64GetDatum(upsert.updated)),
 					  column_value(Int64GetDatum(upsert.unchanged + upsert.stale)),
-					  column_value(Int64GetDatum(deleted)));
+					  column_value(Int64GetDatum(call.deleted)));
 }

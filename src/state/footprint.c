@@ -163,6 +163,7 @@ footprint_for(Survey *survey, Relation relation)
 	footprint = palloc0(sizeof(Footprint));
 	footprint->schema = pstrdup(schema);
 	footprint->name = pstrdup(name);
+	footprint->relid = root;
 	footprint->context = survey->context;
 	survey->footprints = lappend(survey->footprints, footprint);
 	MemoryContextSwitchTo(caller);

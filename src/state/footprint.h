@@ -16,6 +16,7 @@ typedef struct Footprint
 {
 	char *schema;
 	char *name;
+	Oid relid;		   /* of the first table that had this name */
 	bool unreadable;   /* it has rows that the caller may not see, which were not compared */
 	bool has_policies; /* that is, row security applies to the caller */
 

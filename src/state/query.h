@@ -76,8 +76,7 @@ extern CachedPlanSource *query_prepare(const Target *target, const RowQuery *que
 extern QueryEffect query_execute(const Target *target, const QueryRun *run);
 
 /*
- * The AFTER triggers and foreign keys of the queries between these two act at the
- * second, as if those queries were one statement.
+ * The AFTER triggers and foreign keys of any DELETE between these two act at the second.
  */
 extern void query_hold_triggers(Target *target);
 extern void query_fire_triggers(Target *target);

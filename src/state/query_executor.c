@@ -4,8 +4,8 @@
  *
  * SPI would do that, but not the three things that an upsert needs here: to check
  * that the statement's table is still the target before it runs, to tell a
- * conflict from a row that a trigger took away, and to leave AFTER triggers for
- * the end of several statements.
+ * conflict from a row that a trigger took away, and to leave a DELETE's AFTER
+ * triggers until other statements have run.
  */
 #include "postgres.h"
 
@@ -153,9 +153,10 @@ run_statement(const Target *target, const QueryRun *run, PlannedStmt *planned, D
 	QueryDesc *statement =
 		CreateQueryDesc(planned, run->source->query_string, GetActiveSnapshot(), InvalidSnapshot,
 						rows, run->params, run->given_rows, counted ? INSTRUMENT_ROWS : 0);
+	bool deleting = run->query->kind == QUERY_DELETE || run->query->kind == QUERY_DELETE_KEYLESS;
 	QueryEffect effect = {0};
 
-	ExecutorStart(statement, target->holds_triggers ? EXEC_FLAG_SKIP_TRIGGERS : 0);
+	ExecutorStart(statement, target->holds_triggers && deleting ? EXEC_FLAG_SKIP_TRIGGERS : 0);
 	compat_run_to_end(statement);
 	ExecutorFinish(statement);
 
@@ -243,7 +244,9 @@ query_fire_triggers(Target *target)
 	MemoryContext call = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	target->holds_triggers = false;
+	PushActiveSnapshot(GetTransactionSnapshot());
 	AfterTriggerEndQuery(estate);
+	PopActiveSnapshot();
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);
 	MemoryContextSwitchTo(call);

@@ -11,12 +11,14 @@
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
+#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
+#include "utils/portal.h"
 
 #include "common/call.h"
+#include "common/subtransaction.h"
 #include "keys/statement.h"
 #include "state/footprint.h"
 
@@ -31,33 +33,6 @@ typedef struct Rehearsal
 	bool running_again;
 	ErrorData *second_error;
 } Rehearsal;
-
-/* Runs a step in a subtransaction, undoes it, and returns its error if it had one. */
-static ErrorData *
-run_and_undo(void (*step)(Rehearsal *), Rehearsal *rehearsal)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		step(rehearsal);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(rehearsal->survey.context);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return error;
-}
 
 static void
 set_all_constraints(bool deferred)
@@ -93,10 +68,28 @@ list_temp_tables(void)
 	return tables;
 }
 
+/* Closes the cursors that this run opened, which would keep its tables from being dropped. */
+static void
+close_cursors(void)
+{
+	SPI_connect();
+	if (SPI_execute("SELECT name FROM pg_catalog.pg_cursors WHERE NOT is_holdable", true, 0) < 0)
+		elog(ERROR, "could not list the open cursors");
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		Portal cursor =
+			GetPortalByName(SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
+
+		if (cursor != NULL && cursor->createSubid == GetCurrentSubTransactionId())
+			PortalDrop(cursor, false);
+	}
+	SPI_finish();
+}
+
 /*
- * Drops or empties the statement's own ON COMMIT tables.  The caller's are spared,
- * since the second run may read them, and no rollback would undo their emptying.
- * The rollback does give them their ON COMMIT actions back.
+ * Drops or empties the statement's own ON COMMIT tables.  The caller's are first
+ * relieved of their ON COMMIT actions, until the rehearsal is rolled back: the second
+ * run may read them, and no rollback would undo their emptying.
  */
 static void
 end_temp_tables(const Rehearsal *rehearsal)
@@ -116,22 +109,14 @@ run(const Rehearsal *rehearsal)
 	statement_run(rehearsal->statement, rehearsal->params, None_Receiver);
 	CommandCounterIncrement();
 	set_all_constraints(false);
+	close_cursors();
 	end_temp_tables(rehearsal);
 }
 
-/* These say nothing about the statement, and a cancel must end the call. */
 static bool
-is_interference(int code)
+run_second(void *argument)
 {
-	int category = ERRCODE_TO_CATEGORY(code);
-
-	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
-		   category == ERRCODE_INSUFFICIENT_RESOURCES || code == ERRCODE_LOCK_NOT_AVAILABLE;
-}
-
-static void
-run_second(Rehearsal *rehearsal)
-{
+	Rehearsal *rehearsal = argument;
 	CommandId start = survey_mark();
 
 	set_all_constraints(true);
@@ -139,24 +124,27 @@ run_second(Rehearsal *rehearsal)
 	run(rehearsal);
 	rehearsal->running_again = false;
 	survey_record(&rehearsal->survey, start);
+	return false;
 }
 
-static void
-run_both(Rehearsal *rehearsal)
+static bool
+run_both(void *argument)
 {
+	Rehearsal *rehearsal = argument;
 	CommandId start = survey_mark();
 	ErrorData *error;
 
 	run(rehearsal);
 	survey_list_tables(&rehearsal->survey, start);
 
-	error = run_and_undo(run_second, rehearsal);
+	error = subtransaction_try(run_second, rehearsal);
 	if (error == NULL)
 		survey_record_replaced(&rehearsal->survey);
-	else if (rehearsal->running_again && !is_interference(error->sqlerrcode))
+	else if (rehearsal->running_again && !subtransaction_was_disturbed(error))
 		rehearsal->second_error = error;
 	else
 		ReThrowError(error);
+	return false;
 }
 
 static void
@@ -202,7 +190,12 @@ return_row(FunctionCallInfo fcinfo, const Rehearsal *rehearsal, const Footprint 
 	{
 		difference = difference_of(footprint);
 		describe(&detail, footprint, &difference);
-		relid = get_relname_relid(footprint->name, get_namespace_oid(footprint->schema, true));
+
+		/* The rollback has undone any renaming, and has brought back a table that was replaced. */
+		relid =
+			get_rel_name(footprint->relid) != NULL
+				? footprint->relid
+				: get_relname_relid(footprint->name, get_namespace_oid(footprint->schema, true));
 		if (!OidIsValid(relid))
 			add_sentence(&detail, psprintf("the statement creates table %s",
 										   quote_identifier(footprint->name)));
@@ -239,7 +232,7 @@ idempotency_rehearse(PG_FUNCTION_ARGS)
 	rehearsal.params = statement_arg_params(fcinfo, 1);
 	rehearsal.callers_temp_tables = list_temp_tables();
 	result_set_begin(fcinfo);
-	error = run_and_undo(run_both, &rehearsal);
+	error = subtransaction_try(run_both, &rehearsal);
 	if (error != NULL)
 		ReThrowError(error);
 

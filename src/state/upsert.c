@@ -66,11 +66,16 @@ judge(const Upsert *upsert, const Row *row, Bitmapset **written)
 	return differs ? VERDICT_WRITE : VERDICT_UNCHANGED;
 }
 
+/* By the columns that they write, and then as given. */
 static int
-compare_changes(const ListCell *a, const ListCell *b)
+compare_changes(const ListCell *first, const ListCell *second)
 {
+	const Change *a = lfirst(first);
+	const Change *b = lfirst(second);
+	int order = bms_compare(a->written, b->written);
+
 	CHECK_FOR_INTERRUPTS();
-	return bms_compare(((Change *) lfirst(a))->written, ((Change *) lfirst(b))->written);
+	return order != 0 ? order : a->row->place.position - b->row->place.position;
 }
 
 /* The rows are locked already, so those with the same columns can go together. */
@@ -89,7 +94,8 @@ update(Upsert *upsert, List *changes)
 						  .written = change->written};
 
 		rows = lappend(rows, change->row);
-		if (lnext(changes, cell) != NULL && compare_changes(cell, lnext(changes, cell)) == 0)
+		if (lnext(changes, cell) != NULL &&
+			bms_equal(change->written, ((Change *) lfirst(lnext(changes, cell)))->written))
 			continue;
 		if (query_run(upsert->target, &query, rows, NULL).affected != (uint64) list_length(rows))
 			batch_report_skipped(upsert->target, list_length(rows) == 1 ? change->row : NULL,

@@ -61,7 +61,10 @@ check_row(const Upsert *upsert, const Row *row)
 	}
 }
 
-/* Two rows of one version may disagree only in columns that a newer row overwrites. */
+/*
+ * Two rows of one version may disagree only in columns that a newer row overwrites.
+ * With "either_way", it is also a disagreement if "row" lacks a column of "other".
+ */
 static void
 check_tie(const Upsert *upsert, const Row *row, const Row *other, const Bitmapset *overwritten,
 		  bool either_way)
@@ -123,7 +126,7 @@ merge(const Upsert *upsert, List *rows, Row *stored, bool check_ties)
 		if (ties_lose && upsert_compare_versions(upsert, row, last_used) == 0)
 		{
 			if (check_ties)
-				check_tie(upsert, row, last_used, overwritten, true);
+				check_tie(upsert, row, last_used, overwritten, last_used == linitial(rows));
 			continue;
 		}
 		if (ties_lose && against_stored == 0)

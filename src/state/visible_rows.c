@@ -14,8 +14,17 @@
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
+#include "common/subtransaction.h"
 #include "state/footprint.h"
 #include "state/target.h"
+
+typedef struct Probe
+{
+	SPIPlanPtr plan;
+	TupleTableSlot *row;
+	Snapshot snapshot;
+	bool found;
+} Probe;
 
 static void
 add_route(VisibleRows *visible, Oid relid)
@@ -30,7 +39,7 @@ add_route(VisibleRows *visible, Oid relid)
 																 ACLMASK_ALL) == ACLCHECK_OK;
 	else if (whole_table && row_security)
 	{
-		/* Only a query can apply the policies.  Its addresses take the whole table's privilege. */
+		/* Only a query can apply the policies.  Reading ctid needs SELECT on the whole table. */
 		const char *query =
 			psprintf("SELECT FROM %s WHERE tableoid OPERATOR(pg_catalog.=) $1 "
 					 "AND ctid OPERATOR(pg_catalog.=) $2",
@@ -53,21 +62,39 @@ visible_rows_begin(Relation relation)
 	return visible;
 }
 
+static bool
+run_probe(void *argument)
+{
+	Probe *probe = argument;
+	Datum address[] = {ObjectIdGetDatum(probe->row->tts_tableOid),
+					   PointerGetDatum(&probe->row->tts_tid)};
+
+	if (SPI_execute_snapshot(probe->plan, address, NULL, probe->snapshot, InvalidSnapshot, true,
+							 false, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not apply a table's policies to a row");
+	probe->found = SPI_processed > 0;
+	SPI_freetuptable(SPI_tuptable);
+	return false;
+}
+
 bool
 visible_rows_include(const VisibleRows *visible, TupleTableSlot *row, Snapshot snapshot)
 {
-	Datum address[] = {ObjectIdGetDatum(row->tts_tableOid), PointerGetDatum(&row->tts_tid)};
-	bool found = visible->all;
+	Probe probe = {.row = row, .snapshot = snapshot, .found = visible->all};
 
-	for (int i = 0; !found && i < list_length(visible->probes); i++)
+	for (int i = 0; !probe.found && i < list_length(visible->probes); i++)
 	{
-		if (SPI_execute_snapshot(list_nth(visible->probes, i), address, NULL, snapshot,
-								 InvalidSnapshot, true, false, 1) != SPI_OK_SELECT)
-			elog(ERROR, "could not apply a table's policies to a row");
-		found = SPI_processed > 0;
-		SPI_freetuptable(SPI_tuptable);
+		ErrorData *error;
+
+		/* A policy that raises an error for this caller shows it no row. */
+		probe.plan = list_nth(visible->probes, i);
+		error = subtransaction_try(run_probe, &probe);
+		if (error != NULL && subtransaction_was_disturbed(error))
+			ReThrowError(error);
+		if (error != NULL)
+			FreeErrorData(error);
 	}
-	return found;
+	return probe.found;
 }
 
 void

@@ -157,9 +157,12 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		entry->locked = true;
 		probe = probe_entry(keys, entry, flags);
 
-		/* A write would wait for a locker, beyond any bound.  A replay writes nothing. */
-		if (!TransactionIdIsValid(probe.busy) &&
-			!(may_replay && entry->exists && row_is_finished(&entry->row, entry->now)))
+		/*
+		 * A write to a locked row would wait with no regard to "wait", so the locker is waited
+		 * for here.  A caller that may turn out to write nothing is only told of it.
+		 */
+		entry->row_locked = TransactionIdIsValid(probe.locker);
+		if (!TransactionIdIsValid(probe.busy) && !may_replay)
 			probe.busy = probe.locker;
 		if (!TransactionIdIsValid(probe.busy) && !probe.too_new)
 			break;

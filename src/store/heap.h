@@ -29,7 +29,7 @@ extern Found heap_find(Relation relation, TableId table, const StoreKey *id, Sna
 extern void heap_write(Relation relation, TableId table, const void *row, ItemPointer tid);
 extern void heap_remove(Relation relation, ItemPointer tid);
 
-/* version.c.  Whether another transaction has locked, replaced or deleted this version. */
+/* row_version.c.  Whether another transaction has locked, replaced or deleted this version. */
 extern bool heap_is_changing(Relation relation, ItemPointer tid);
 
 /* An open transaction, other than this one, that a write to this version would wait for. */

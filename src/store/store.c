@@ -72,7 +72,7 @@ static void
 entry_init(Entry *entry, const StoreKey *id)
 {
 	entry->id = *id;
-	entry->exists = entry->has_work = entry->changing = false;
+	entry->exists = entry->has_work = entry->changing = entry->row_locked = false;
 	entry->locked = entry->has_placeholder = false;
 	ItemPointerSetInvalid(&entry->row_tid);
 	ItemPointerSetInvalid(&entry->work_tid);

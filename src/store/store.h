@@ -41,7 +41,8 @@ typedef struct Entry
 	KeyRow row;
 	bool has_work;
 	WorkRow work;
-	bool changing; /* store_read: another transaction may be replacing the work row */
+	bool changing;	 /* store_read: another transaction may be replacing the work row */
+	bool row_locked; /* LOCK_UNLESS_FINISHED: plain SQL has locked a row, so lock again to write */
 
 	/* Private to store. */
 	bool locked;

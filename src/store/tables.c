@@ -15,6 +15,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -149,13 +150,31 @@ find_index(Relation relation, const OwnIndex *index)
 	return index_fits(relation, index_id, index->columns) ? index_id : InvalidOid;
 }
 
-/* Direct writes fire only triggers that watch each row afterwards, as pg_repack's does. */
+static Oid
+function_owner(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+/*
+ * Direct writes fire only triggers that watch each row afterwards, as pg_repack's does.
+ * A trigger runs as every caller, and as a superuser in the purge worker, so none of
+ * its code may come from a role that merely has the TRIGGER privilege.
+ */
 static bool
-can_fire(const Trigger *trigger)
+can_fire(Relation relation, const Trigger *trigger)
 {
 	return !trigger->tgisinternal && TRIGGER_FOR_ROW(trigger->tgtype) &&
 		   TRIGGER_FOR_AFTER(trigger->tgtype) && !trigger->tgdeferrable && trigger->tgnattr == 0 &&
-		   trigger->tgoldtable == NULL && trigger->tgnewtable == NULL;
+		   trigger->tgoldtable == NULL && trigger->tgnewtable == NULL && trigger->tgqual == NULL &&
+		   has_privs_of_role(function_owner(trigger->tgfoid), relation->rd_rel->relowner);
 }
 
 /* Names what has been done to the table that direct access would skip or misread. */
@@ -170,7 +189,7 @@ find_alteration(TableId id, Relation relation, bool distributed)
 	{
 		const Trigger *trigger = &relation->trigdesc->triggers[i];
 
-		if (!can_fire(trigger) && !(distributed && trigger->tgisinternal))
+		if (!can_fire(relation, trigger) && !(distributed && trigger->tgisinternal))
 			return "a trigger or foreign key";
 	}
 	if (relation->rd_rules != NULL)

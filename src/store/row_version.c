@@ -1,5 +1,5 @@
 /*
- * version.c
+ * row_version.c
  *	  What other transactions are doing to one version of a row.
  */
 #include "postgres.h"
