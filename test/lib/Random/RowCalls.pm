@@ -166,9 +166,20 @@ sub converge
 	$twin->enter('converge');
 	$twin->read_values(@rows);
 	my $deleted = $twin->ask("SELECT count(*) FROM <table> WHERE $others");
+	my @deletion = $deleted ? ("DELETE FROM <table> WHERE $others" => $deleted) : ();
+	my @staying = grep { $twin->exists_once($_) } map { $table->key_of($_) } @rows;
+
+	# The deletion is a statement of its own, unless a row that stays is in the way of that.
+	my $failure = $twin->predict(
+		sub {
+			$twin->write_together(@deletion);
+			raise('23503') if grep { !$twin->exists_once($_) } @staying;
+			return q{};
+		},
+		'keep');
 	my ($counts, $writes, $kept) = plan_put($twin, \@rows);
 
-	$twin->write_together($deleted ? ("DELETE FROM <table> WHERE $others" => $deleted) : (), @$writes);
+	$twin->write_together($failure ? @deletion : (), @$writes);
 	for my $row (@$kept)
 	{
 		my $has_parent = $row->{parent} && $row->{parent}{json} ne 'null';
