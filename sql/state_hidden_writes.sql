@@ -26,6 +26,13 @@ SELECT count(*), (SELECT state FROM lookup('hidden', 'a')) FROM routed;
 INSERT INTO routed VALUES (11, 1);
 SELECT * FROM increment('hidden', 'a', 'routed', '{"id": 11}', '{"n": 5}');
 
+-- The parent and the child each have the row, and a trigger hides the write to one of them.
+INSERT INTO routed VALUES (1, 1);
+INSERT INTO routed_child VALUES (1, 1);
+CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER skip BEFORE UPDATE ON routed FOR EACH ROW EXECUTE FUNCTION skip();
+SELECT * FROM increment('hidden', 'twice', 'routed', '{"id": 1}', '{"n": 5}'); :code
+
 -- A view's trigger that stores the row, but says that it did not.
 CREATE VIEW facade AS SELECT id, n, kind FROM routed_child;
 CREATE TRIGGER route INSTEAD OF INSERT ON facade FOR EACH ROW EXECUTE FUNCTION route();

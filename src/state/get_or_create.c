@@ -79,14 +79,6 @@ create(const Target *target, Row *match, Row *row, Key *unique, int attempt)
 	return created;
 }
 
-/* A unique index does not cover the tables that inherit from its own. */
-static bool
-has_heirs(const Target *target)
-{
-	return target->relation->rd_rel->relkind == RELKIND_RELATION &&
-		   target->relation->rd_rel->relhassubclass;
-}
-
 static Row *
 get_or_create(const Target *target, Row *match, Row *row, bool *created)
 {
@@ -96,7 +88,7 @@ get_or_create(const Target *target, Row *match, Row *row, bool *created)
 	if (found != NULL)
 		return found;
 	PreventCommandIfReadOnly("get_or_create()");
-	if (unique == NULL || has_heirs(target))
+	if (unique == NULL || target_has_heirs(target))
 	{
 		selection_require_local(target, "get_or_create without a unique index");
 		selection_lock(target, match);

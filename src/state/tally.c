@@ -147,6 +147,10 @@ try_update(const Target *target, Tally *tally, const Bitmapset *shown)
 
 	if (effect.affected > 1)
 		batch_report_several(target, &tally->row);
+
+	/* Of two rows that match, a trigger may have skipped one.  Reading them raises 21000. */
+	if (effect.triggered && target_has_heirs(target))
+		batch_read(target, QUERY_SELECT, list_make1(&tally->row), NULL);
 	tally->row.stored = written != NIL ? linitial(written) : NULL;
 	if (written != NIL || !effect.triggered)
 		return written != NIL;

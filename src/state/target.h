@@ -132,6 +132,14 @@ target_name(const Target *target)
 	return RelationGetRelationName(target->relation);
 }
 
+/* Whether other tables inherit from it.  Its unique indexes do not cover those. */
+static inline bool
+target_has_heirs(const Target *target)
+{
+	return target->relation->rd_rel->relkind == RELKIND_RELATION &&
+		   target->relation->rd_rel->relhassubclass;
+}
+
 /* key.c */
 extern void keys_load(Layout *layout, Relation relation);
 extern List *keys_copy(const List *keys);
