@@ -5,8 +5,8 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(ROOT)$(EXTEN
 # Matches in the source tree, which differs from the current directory in a VPATH build.
 files = $(patsubst $(ROOT)%,%,$(sort $(wildcard $(ROOT)$(1))))
 
-# In dependency order, which is also the order of the install script.
-PARTS = common store keys state work admin
+# A part may use only those before it, as "make lint" checks. The install script has this order too.
+PARTS = common citus store exec keys statement rehearse upsert work admin
 SOURCES = $(call files,src/*.c) $(foreach part,$(PARTS),$(call files,src/$(part)/*.c))
 DECLARATIONS = $(filter-out $(TABLES),$(foreach part,$(PARTS),$(call files,src/$(part)/*.sql)))
 TABLES = src/store/tables.sql
@@ -20,8 +20,9 @@ MODULE_big = $(EXTENSION)
 OBJS = $(SOURCES:.c=.o)
 DATA = $(call files,src/released/*.sql)
 DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
-PG_CPPFLAGS = -I$(ROOT)src
-EXTRA_CLEAN = build
+EMBEDDED = $(patsubst %.pgsql,%.inc,$(call files,src/*/*.pgsql))
+PG_CPPFLAGS = -I$(ROOT)src -Isrc
+EXTRA_CLEAN = build $(EMBEDDED)
 
 # All of a server's libraries share one namespace, where ours could stand in for another's function.
 PG_CFLAGS = -fvisibility=hidden
@@ -45,7 +46,12 @@ all install installcheck clean:
 	$(error "$(PG_CONFIG) --pgxs" found nothing: install postgresql-server-dev-all, or set PG_CONFIG)
 endif
 
-$(OBJS): $(call files,src/*.h) $(call files,src/*/*.h)
+$(OBJS): $(call files,src/*.h) $(call files,src/*/*.h) $(EMBEDDED)
+
+# The 0.1.0 catalog declares every function in C, so the library carries the SQL of those that are
+# mostly SQL. Each file becomes a string literal.
+%.inc: %.pgsql
+	sed 's/[\\"]/\\&/g; s/.*/"&\\n"/' $< > $@
 
 # A VPATH build starts without the objects' directories.
 $(shell mkdir -p $(dir $(OBJS)))

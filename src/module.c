@@ -1,23 +1,46 @@
 /*
  * module.c
- *	  Loading the library.
+ *	  Loading the library, and its one transaction hook.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "fmgr.h"
 
-#include "admin/purge.h"
-#include "common/call.h"
+#include "admin/admin.h"
 #include "common/counters.h"
 #include "common/settings.h"
-#include "keys/held.h"
-#include "store/store.h"
+#include "common/transaction.h"
+#include "keys/keys.h"
 #include "work/lane.h"
-#include "work/work.h"
 
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
+
+static void
+at_transaction_event(XactEvent event, void *unused)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		held_before_commit();
+	if (event == XACT_EVENT_PRE_COMMIT)
+		store_before_commit();
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+	{
+		held_undo_since(TopSubTransactionId);
+		transaction_ended();
+	}
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransactionId parent,
+						void *unused)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		held_undo_since(child);
+	else if (event == SUBXACT_EVENT_COMMIT_SUB)
+		held_merge_into_parent(child, parent);
+}
 
 void
 _PG_init(void)
@@ -27,7 +50,8 @@ _PG_init(void)
 	counters_init();
 	store_init();
 	held_init();
-	fence_init();
-	lane_init();
 	worker_init();
+	key_before_work_is_deleted = lane_before_delete;
+	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

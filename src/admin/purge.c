@@ -13,12 +13,12 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "admin/purge.h"
+#include "admin/admin.h"
 #include "common/counters.h"
-#include "keys/held.h"
-#include "keys/state.h"
+#include "keys/keys.h"
 
-/* Whoever reuses a deleted key waits for its batch, so even a half-empty one must end. */
+/* Whoever reuses a deleted key waits until its batch commits, so a batch ends soon even if not
+ * full. */
 #define LONGEST_BATCH_MS 100
 #define PROGRESS_EVERY_MS 5000
 #define KEYS_PER_STATEMENT 1000
@@ -30,11 +30,12 @@ typedef struct Purge
 	int64 batch_removed;
 	TimestampTz batch_began;
 	TimestampTz reported;
+	StoreSweep sweep;
 	bool stopped;
 } Purge;
 
 static bool
-remove_if_expired(const StoreKey *id)
+remove_if_expired(const KeyId *id)
 {
 	Entry entry;
 	bool expired;
@@ -45,7 +46,7 @@ remove_if_expired(const StoreKey *id)
 	/* A work row without its key stays: a restore may be about to load the key. */
 	expired = entry.exists && key_state(&entry) == KEY_MISSING;
 	if (expired)
-		store_delete(&entry);
+		key_delete(&entry);
 	store_unlock(&entry);
 	return expired;
 }
@@ -68,12 +69,13 @@ next_batch(Purge *purge)
 	commit_batch(purge);
 	purge->batch_began = GetCurrentTimestamp();
 
-	/* A stricter default could only make it fail. */
+	/* The new transaction is ours, and a stricter default isolation level could only make it fail.
+	 */
 	if (purge->options->commit != NULL && !FirstSnapshotSet)
 		XactIsoLevel = XACT_READ_COMMITTED;
 }
 
-/* Runs between any two pieces of work. */
+/* Commits, reports progress or stops, if it is time to.  It runs after each piece of work. */
 static void
 keep_pace(Purge *purge)
 {
@@ -91,8 +93,8 @@ keep_pace(Purge *purge)
 		purge->reported = now;
 	}
 
-	/* One step over every shard of a cluster can outlast the time limit. */
-	purge->stopped |= now >= options->until && purge->removed > 0 && store_is_distributed();
+	/* The time limit is usually checked between steps, but a long step is left half-done. */
+	purge->stopped |= now >= options->until && purge->removed > 0 && purge->sweep.long_steps;
 }
 
 static void
@@ -121,12 +123,12 @@ remove_group(Purge *purge, const List *group)
 
 /* A snapshot lasts for one piece of work, so a long purge does not hold vacuum back. */
 static void
-purge_step(Purge *purge, StoreSweep *sweep, MemoryContext per_key)
+purge_step(Purge *purge, MemoryContext per_key)
 {
 	List *candidates;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	candidates = store_sweep_step(sweep);
+	candidates = store_sweep_step(&purge->sweep);
 	PopActiveSnapshot();
 
 	for (int i = 0; i < list_length(candidates) && !purge->stopped; i++)
@@ -145,8 +147,8 @@ purge_step(Purge *purge, StoreSweep *sweep, MemoryContext per_key)
 		keep_pace(purge);
 	}
 
-	for (int i = 0; i < list_length(sweep->groups); i++)
-		remove_group(purge, list_nth(sweep->groups, i));
+	for (int i = 0; i < list_length(purge->sweep.groups); i++)
+		remove_group(purge, list_nth(purge->sweep.groups, i));
 	keep_pace(purge);
 }
 
@@ -157,18 +159,17 @@ purge_run(const PurgeOptions *options)
 	MemoryContext per_step = AllocSetContextCreate(caller, "purge step", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext per_key = AllocSetContextCreate(caller, "purge key", ALLOCSET_DEFAULT_SIZES);
 	Purge purge = {.options = options, .reported = GetCurrentTimestamp()};
-	StoreSweep sweep;
 
 	store_require_writable(NULL);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	store_sweep_begin(&sweep, options->until != NEVER);
+	store_sweep_begin(&purge.sweep, options->until != NEVER);
 	PopActiveSnapshot();
 	next_batch(&purge);
 
 	MemoryContextSwitchTo(per_step);
-	while (!sweep.done && !purge.stopped)
+	while (!purge.sweep.done && !purge.stopped)
 	{
-		purge_step(&purge, &sweep, per_key);
+		purge_step(&purge, per_key);
 		MemoryContextReset(per_step);
 		purge.stopped |= GetCurrentTimestamp() >= options->until;
 	}

@@ -23,12 +23,11 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "admin/purge.h"
-#include "common/clock.h"
+#include "admin/admin.h"
 #include "common/counters.h"
 #include "common/settings.h"
-#include "compat.h"
-#include "store/cluster.h"
+#include "common/sql.h"
+#include "store/store.h"
 
 #define RESTART_SECONDS 5
 
@@ -60,7 +59,8 @@ static const char *const worker_settings[][2] = {
 	{"lock_timeout", "2s"},
 };
 
-/* DROP DATABASE, and CREATE DATABASE from a template, lock it and then wait for us to leave. */
+/* Whether DROP DATABASE, or CREATE DATABASE from this template, has locked it and waits for us to
+ * leave. */
 static bool
 database_is_wanted(void)
 {
@@ -89,11 +89,7 @@ has_keys_to_purge(void)
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_connect();
-	if (SPI_execute(HAS_KEYS_TO_PURGE, true, 1) != SPI_OK_SELECT)
-		elog(ERROR, "could not look for the extension");
-
-	/* One purge reaches every shard. */
-	found = SPI_processed > 0 && (!store_is_distributed() || cluster_is_coordinator());
+	found = sql_run(HAS_KEYS_TO_PURGE, 0, NULL, NULL) > 0 && store_is_swept_here();
 	SPI_finish();
 	PopActiveSnapshot();
 	return found;

@@ -30,28 +30,30 @@ arg_given(FunctionCallInfo fcinfo, int n)
 	return n < PG_NARGS() && !PG_ARGISNULL(n);
 }
 
-/* Raises 22004 for NULL.  "name" is the argument's SQL name. */
+/* Argument n, or 22004 for NULL.  "name" is the argument's SQL name. */
 extern Datum arg_required(FunctionCallInfo fcinfo, int n, const char *name);
 
+/* An optional boolean. */
 extern bool arg_bool(FunctionCallInfo fcinfo, int n, bool fallback);
 
-/* These return NULL for an SQL NULL. */
+/* Optional arguments.  These return NULL for an SQL NULL. */
 extern Jsonb *arg_jsonb(FunctionCallInfo fcinfo, int n);
 extern Interval *arg_interval(FunctionCallInfo fcinfo, int n);
 
-/* Required and positive. */
+/* A required interval, which must be positive. */
 extern Interval *arg_duration(FunctionCallInfo fcinfo, int n, const char *name);
 
+/* An optional integer, or 22023 if it is out of range. */
 extern int32 arg_int_between(FunctionCallInfo fcinfo, int n, const char *name, int32 fallback,
 							 int32 min, int32 max);
 
-/* The position in a NULL-ended list of words, whose first is the default. */
+/* An option word, as its position in a NULL-ended list of words, whose first is the default. */
 extern int arg_option(FunctionCallInfo fcinfo, int n, const char *name, const char *const *words);
 
 /* The elements of a text[], none of which may be NULL. */
 extern Datum *arg_text_elements(ArrayType *array, const char *name, int *count);
 
-/* result.c */
+/* Sets result.c up, once for each process. */
 extern void result_init(void);
 
 /* An array of the given NullableDatums, and its length. */
@@ -69,6 +71,7 @@ extern void result_set_add_of(FunctionCallInfo fcinfo, const NullableDatum *colu
 /* For a function that returns one nullable value by reference. */
 extern Datum result_pointer(FunctionCallInfo fcinfo, const void *value);
 
+/* One column of a result: never NULL, NULL if "isnull", or NULL for a null pointer. */
 static inline NullableDatum
 column_value(Datum value)
 {

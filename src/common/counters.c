@@ -18,17 +18,17 @@
 #define MAX_DATABASES 4096
 #define SHARED_NAME "idempotency counters"
 
-typedef struct Slot
+typedef struct DatabaseCounts
 {
 	pg_atomic_uint32 database;
 	pg_atomic_uint64 counts[COUNTER_KINDS];
-} Slot;
+} DatabaseCounts;
 
 /* A slot changes hands under the lock, and is counted in without it. */
 typedef struct Shared
 {
 	LWLock *lock;
-	Slot slots[MAX_DATABASES];
+	DatabaseCounts slots[MAX_DATABASES];
 } Shared;
 
 static Shared *shared;
@@ -77,7 +77,7 @@ counters_init(void)
 	shmem_startup_hook = attach_memory;
 }
 
-static Slot *
+static DatabaseCounts *
 find_slot(Oid database)
 {
 	for (int i = 0; i < MAX_DATABASES; i++)
@@ -87,10 +87,10 @@ find_slot(Oid database)
 }
 
 /* NULL if every slot was taken when this session first asked. */
-static Slot *
+static DatabaseCounts *
 own_slot(void)
 {
-	static Slot *own;
+	static DatabaseCounts *own;
 	static bool searched;
 
 	if (searched)
@@ -137,7 +137,7 @@ counters_free_dropped(void)
 void
 counters_add(Counter counter, uint64 amount)
 {
-	Slot *slot = shared != NULL && amount > 0 ? own_slot() : NULL;
+	DatabaseCounts *slot = shared != NULL && amount > 0 ? own_slot() : NULL;
 
 	if (slot != NULL)
 		pg_atomic_fetch_add_u64(&slot->counts[counter], (int64) amount);

@@ -17,12 +17,13 @@ typedef enum Counter
 	COUNTER_KINDS
 } Counter;
 
+/* Asks for the shared memory, if the library is being preloaded. */
 extern void counters_init(void);
 
 /* Counts calls, whether or not they commit.  Does nothing without preloading. */
 extern void counters_add(Counter counter, uint64 amount);
 
-/* Needs a transaction, and preloading. */
+/* Frees the counts of dropped databases.  Needs a transaction, and preloading. */
 extern void counters_free_dropped(void);
 
 #endif

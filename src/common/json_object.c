@@ -9,21 +9,17 @@
 #include "common/json_object.h"
 #include "compat.h"
 
-static JsonbValue
-string_value(const char *data, size_t length)
+JsonbValue
+json_string_value(const char *data, size_t length)
 {
-	JsonbValue value = {.type = jbvString};
-
-	value.val.string.val = unconstify(char *, data);
-	value.val.string.len = (int) length;
-	return value;
+	return (JsonbValue){.type = jbvString, .val.string = {(int) length, unconstify(char *, data)}};
 }
 
 Jsonb *
 json_object_of(const text *name, Jsonb *value)
 {
 	JsonbParseState *state = NULL;
-	JsonbValue key = string_value(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name));
+	JsonbValue key = json_string_value(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name));
 	JsonbValue member = {.type = jbvNull};
 
 	if (value != NULL && !JsonbExtractScalar(&value->root, &member))
@@ -40,12 +36,12 @@ json_object_merge(Jsonb *a, Jsonb *b)
 	return DatumGetJsonbP(DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(a), JsonbPGetDatum(b)));
 }
 
-Jsonb *
-json_string(const char *string)
+void
+json_push_string(JsonbParseState **builder, JsonbIteratorToken as, const char *string)
 {
-	JsonbValue value = string_value(string, strlen(string));
+	JsonbValue value = json_string_value(string, strlen(string));
 
-	return JsonbValueToJsonb(&value);
+	(void) pushJsonbValue(builder, as, &value);
 }
 
 JsonbValue *

@@ -13,6 +13,7 @@ extern int setting_max_result_size;
 extern bool setting_require_committed_lease;
 extern bool setting_force_spi;
 
+/* Defines the settings, once for each process. */
 extern void settings_init(void);
 
 /* Overrides any setting until the level from NewGUCNestLevel ends, or an error. */

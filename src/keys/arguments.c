@@ -7,7 +7,6 @@
 #include "access/detoast.h"
 
 #include "common/settings.h"
-#include "keys/digest.h"
 #include "keys/keys.h"
 
 text *
@@ -33,10 +32,10 @@ key_arg_name(FunctionCallInfo fcinfo, int n, const char *name, int max_bytes)
 	return key_checked_name(arg_required(fcinfo, n, name), name, max_bytes);
 }
 
-StoreKey
+KeyId
 key_arg_id(FunctionCallInfo fcinfo)
 {
-	StoreKey id;
+	KeyId id;
 
 	id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES);
 	id.key = key_arg_name(fcinfo, 1, "key", MAX_KEY_BYTES);
@@ -61,18 +60,18 @@ key_arg_ttl(FunctionCallInfo fcinfo, int n)
 }
 
 void
-key_check_size(const StoreKey *id, const char *what, Size size)
+key_check_size(const KeyId *id, const char *what, Size size)
 {
 	if (size > (Size) setting_max_result_size)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("%s for %s is too large", what, store_key_name(id)),
+				errmsg("%s for %s is too large", what, key_id_name(id)),
 				errdetail("It has %zu bytes or more, and the limit is %d.", size,
 						  setting_max_result_size),
 				errhint("Store a reference to the data, or raise idempotency.max_result_size."));
 }
 
 Jsonb *
-key_arg_stored(FunctionCallInfo fcinfo, int n, const StoreKey *id, const char *what)
+key_arg_stored(FunctionCallInfo fcinfo, int n, const KeyId *id, const char *what)
 {
 	if (!arg_given(fcinfo, n))
 		return NULL;
@@ -91,4 +90,19 @@ key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n)
 	call.ttl = key_arg_ttl(fcinfo, request_n + 2);
 	call.digest = digest_request(arg_jsonb(fcinfo, request_n));
 	return call;
+}
+
+static Size
+arg_size(FunctionCallInfo fcinfo, int n)
+{
+	return arg_given(fcinfo, n) ? toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ : 0;
+}
+
+Outcome
+key_arg_outcome(FunctionCallInfo fcinfo, const KeyId *id, bool failed)
+{
+	key_check_size(id, "result", arg_size(fcinfo, 2) + arg_size(fcinfo, 4));
+	return (Outcome){.failed = failed,
+					 .result = (Stored *) arg_jsonb(fcinfo, 2),
+					 .body = arg_given(fcinfo, 4) ? PG_GETARG_BYTEA_PP(4) : NULL};
 }

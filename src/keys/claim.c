@@ -6,10 +6,12 @@
 
 #include "common/counters.h"
 #include "common/errors.h"
-#include "keys/held.h"
-#include "keys/state.h"
+#include "keys/keys.h"
 
-/* Only these know how to read a stored result, so they replay none but their own. */
+/*
+ * execute and increment expect a stored result to have their own shape, so they replay
+ * only keys that they finished.  Returns the name of such a function, or NULL.
+ */
 static const char *
 exclusive_function(char origin)
 {
@@ -21,19 +23,22 @@ check_token(const Entry *entry, KeyState state)
 {
 	if (state == KEY_MISSING || entry->row.origin != ORIGIN_TOKEN)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TOKEN),
-				errmsg("%s is not a valid token", store_key_name(&entry->id)),
+				errmsg("%s is not a valid token", key_id_name(&entry->id)),
 				errdetail("It was never issued in this scope, or has expired."),
 				errhint("Get a new one from idempotency.issue_token."));
 }
 
-/* CLAIM_GRANTED leaves the entry locked. */
+/*
+ * Decides between granting a key, replaying it and refusing.  No other open transaction has
+ * the key once key_lock returns, and a grant leaves it locked, so nobody else can be granted it.
+ */
 static ClaimAnswer
 decide(const KeyCall *call, Entry *entry)
 {
 	bool redeeming = call->origin == ORIGIN_TOKEN;
 	KeyState state = key_lock(&call->id, call->wait,
 							  LOCK_UNLESS_FINISHED | (redeeming ? LOCK_EXISTING : 0), entry);
-	bool foreign;
+	bool other_function;
 
 	if (redeeming)
 		check_token(entry, state);
@@ -44,18 +49,18 @@ decide(const KeyCall *call, Entry *entry)
 	}
 
 	store_unlock(entry);
-	foreign = key_is_finished(state) && exclusive_function(call->origin) != NULL &&
-			  entry->row.origin != call->origin;
-	if (call->skip_mismatch && (foreign || !key_request_matches(entry, call->digest)))
+	other_function = key_is_finished(state) && exclusive_function(call->origin) != NULL &&
+					 entry->row.origin != call->origin;
+	if (call->skip_mismatch && (other_function || !key_request_matches(entry, call->digest)))
 	{
 		counters_add(COUNTER_MISMATCHES, 1);
 		return CLAIM_MISMATCH;
 	}
-	if (foreign)
+	if (other_function)
 	{
 		counters_add(COUNTER_MISMATCHES, 1);
 		ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
-				errmsg("%s was used with a different request", store_key_name(&call->id)),
+				errmsg("%s was used with a different request", key_id_name(&call->id)),
 				errdetail("It was not finished by idempotency.%s.",
 						  exclusive_function(call->origin)),
 				errhint("Use a new key, or another scope, for a different operation."));
@@ -96,7 +101,7 @@ claim_record(const KeyCall *call, const Outcome *outcome)
 }
 
 static Held *
-require_held(const StoreKey *id)
+require_held(const KeyId *id)
 {
 	Held *held = held_find(id);
 
@@ -104,13 +109,13 @@ require_held(const StoreKey *id)
 		return held;
 	store_require_writable(id);
 	ereport(ERROR, errcode(ERRCODE_KEY_NOT_HELD),
-			errmsg("%s is not held by this transaction", store_key_name(id)),
+			errmsg("%s is not held by this transaction", key_id_name(id)),
 			errhint("Claim it in the same transaction, and finish it once. For a lease or a task, "
 					"pass its fence."));
 }
 
 void
-claim_finish(const StoreKey *id, const Outcome *outcome)
+claim_finish(const KeyId *id, const Outcome *outcome)
 {
 	Held *held = require_held(id);
 	KeyRow row = key_finished_row(&held->call, outcome, GetCurrentTimestamp());
@@ -122,7 +127,7 @@ claim_finish(const StoreKey *id, const Outcome *outcome)
 }
 
 void
-claim_release(const StoreKey *id)
+claim_release(const KeyId *id)
 {
 	store_vacate_held(require_held(id)->hold, id);
 	held_end(require_held(id));

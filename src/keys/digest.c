@@ -27,8 +27,8 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "compat.h"
-#include "keys/digest.h"
+#include "common/json_object.h"
+#include "keys/keys.h"
 
 /* Where numeric_send puts the two bytes of the display scale. */
 #define NUMERIC_SCALE_OFFSET 6
@@ -186,7 +186,8 @@ compare_names(const void *a, const void *b)
 	return memcmp(left->val.string.val, right->val.string.val, left->val.string.len);
 }
 
-/* jsonb keeps members in our order, but by their bytes in the database's encoding. */
+/* jsonb sorts members by their bytes in the database's encoding, and the digest by those in UTF-8.
+ */
 static void
 add_members_resorted(JsonbIterator **iterator, uint32 count)
 {
@@ -250,10 +251,8 @@ digest_begin(void)
 void
 digest_add_text(const char *data, int length)
 {
-	JsonbValue string = {.type = jbvString};
+	JsonbValue string = json_string_value(data, length);
 
-	string.val.string.val = unconstify(char *, data);
-	string.val.string.len = length;
 	add_value(&string);
 }
 

@@ -1,6 +1,6 @@
 /*
  * keys.h
- *	  The key protocol: claim a key or replay it, then finish it.
+ *	  The key protocol: claim a key or replay it, then finish it.  Start at README.md.
  */
 #ifndef IDEMPOTENCY_KEYS_H
 #define IDEMPOTENCY_KEYS_H
@@ -14,7 +14,7 @@
 /* What a caller asks of a key. */
 typedef struct KeyCall
 {
-	StoreKey id;
+	KeyId id;
 	char origin;			 /* ORIGIN_* */
 	const pg_uuid_t *digest; /* NULL without a request */
 	TimestampTz wait;
@@ -22,7 +22,7 @@ typedef struct KeyCall
 	bool skip_mismatch; /* answer CLAIM_MISMATCH in place of ID001 */
 } KeyCall;
 
-/* A replayed outcome's values may still be toasted. */
+/* What a finished key replays.  Values that were read from a row may still be toasted. */
 typedef struct Outcome
 {
 	bool failed;
@@ -31,6 +31,43 @@ typedef struct Outcome
 	const Stored *detail;
 } Outcome;
 
+/* arguments.c.  Checks the length of a name, such as a key, and raises 22023 or 54000. */
+extern text *key_checked_name(Datum value, const char *name, int max_bytes);
+
+/* The same, for a required argument. */
+extern text *key_arg_name(FunctionCallInfo fcinfo, int n, const char *name, int max_bytes);
+
+/* The scope and the key, which are a function's first two arguments. */
+extern KeyId key_arg_id(FunctionCallInfo fcinfo);
+
+/* A "wait" argument, as the time at which to give up. */
+extern TimestampTz key_arg_wait(FunctionCallInfo fcinfo, int n);
+
+/* A "ttl" argument, or the setting if there is none. */
+extern Interval key_arg_ttl(FunctionCallInfo fcinfo, int n);
+
+/* A jsonb argument that will be stored with a key, checked for size.  NULL stays NULL. */
+extern Jsonb *key_arg_stored(FunctionCallInfo fcinfo, int n, const KeyId *id, const char *what);
+
+/* Raises 54000 for more bytes than idempotency.max_result_size. */
+extern void key_check_size(const KeyId *id, const char *what, Size size);
+
+/* The arguments (scope, key, ...), with request, wait and ttl in a row from request_n on. */
+extern KeyCall key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n);
+
+/* The arguments of complete and fail: (scope, key, result, fence, body). */
+extern Outcome key_arg_outcome(FunctionCallInfo fcinfo, const KeyId *id, bool failed);
+
+/* digest.c.  The digest of a request, or NULL when there is none. */
+extern pg_uuid_t *digest_request(Jsonb *request);
+
+/* For a request in several parts: begin, add each, and end.  One digest is built at a time. */
+extern void digest_begin(void);
+extern void digest_add_text(const char *data, int length);
+extern void digest_add_json(JsonbContainer *json);
+extern pg_uuid_t *digest_end(void);
+
+/* claim.c */
 typedef enum ClaimAnswer
 {
 	CLAIM_GRANTED,
@@ -38,27 +75,115 @@ typedef enum ClaimAnswer
 	CLAIM_MISMATCH
 } ClaimAnswer;
 
-/* arguments.c.  All raise the contract's 22004, 22023 and 54000. */
-extern text *key_checked_name(Datum value, const char *name, int max_bytes);
-extern text *key_arg_name(FunctionCallInfo fcinfo, int n, const char *name, int max_bytes);
-extern StoreKey key_arg_id(FunctionCallInfo fcinfo); /* the first two arguments */
-extern TimestampTz key_arg_wait(FunctionCallInfo fcinfo, int n);
-extern Interval key_arg_ttl(FunctionCallInfo fcinfo, int n);
-extern Jsonb *key_arg_stored(FunctionCallInfo fcinfo, int n, const StoreKey *id, const char *what);
-extern void key_check_size(const StoreKey *id, const char *what, Size size);
-
-/* For (scope, key, ...), with request, wait and ttl in a row from request_n on. */
-extern KeyCall key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n);
-
-/* claim.c.  A granted claim must be finished or released before the commit. */
+/* Claims a key, or sets "replay".  A granted claim must be finished or released before the commit.
+ */
 extern ClaimAnswer claim_begin(const KeyCall *call, Outcome *replay);
-extern void claim_finish(const StoreKey *id, const Outcome *outcome);
-extern void claim_release(const StoreKey *id);
+
+/* Stores the outcome of this transaction's claim, or raises ID003 if it has none. */
+extern void claim_finish(const KeyId *id, const Outcome *outcome);
+
+/* Gives this transaction's claim up, or raises ID003 if it has none. */
+extern void claim_release(const KeyId *id);
 
 /* Claims and finishes in one step, when the outcome is known beforehand. */
 extern ClaimAnswer claim_record(const KeyCall *call, const Outcome *outcome);
 
-/* held.c.  Whether this transaction holds a claim or has finished a key. */
+/* held.c.  A claim that this transaction has not yet finished or released. */
+typedef struct Held
+{
+	KeyCall call;
+	StoreHold hold;
+} Held;
+
+/* Sets the list of claims up, once for each process. */
+extern void held_init(void);
+
+/* Turns a locked entry into a claim. */
+extern void held_add(const KeyCall *call, Entry *entry);
+
+/* This transaction's claim on a key, or NULL. */
+extern Held *held_find(const KeyId *id);
+
+/* Ends a claim.  A rollback to a savepoint may bring it back. */
+extern void held_end(Held *held);
+
+/* Records that this transaction has finished a key. */
+extern void held_note_finished(void);
+
+/* Whether this transaction has a claim or has finished a key, so that a retry would not repeat it.
+ */
 extern bool held_protects_transaction(void);
+
+/* For the transaction hook.  Raises ID009 if a claim is still open. */
+extern void held_before_commit(void);
+
+/* For the hook too.  Forgets what was done since a subtransaction began, or the whole transaction.
+ */
+extern void held_undo_since(SubTransactionId start);
+
+/* For the hook too.  Passes a committed subtransaction's claims to its parent. */
+extern void held_merge_into_parent(SubTransactionId child, SubTransactionId parent);
+
+/* state.c.  The states that lookup reports. */
+typedef enum KeyState
+{
+	KEY_MISSING,
+	KEY_COMPLETED,
+	KEY_FAILED,
+	KEY_RUNNING,
+	KEY_QUEUED,
+	KEY_LAPSED,
+	KEY_UNKNOWN,
+	KEY_ISSUED
+} KeyState;
+
+/* An entry's state at entry->now.  This is the one definition, which the views call too. */
+extern KeyState key_state(const Entry *entry);
+
+/* The part of that which a work row decides alone. */
+extern KeyState key_work_state(const WorkRow *work, TimestampTz now);
+
+/* A state as users see it. */
+extern text *key_state_name(KeyState state);
+
+/* Whether a key in this state has an outcome to replay. */
+static inline bool
+key_is_finished(KeyState state)
+{
+	return state == KEY_COMPLETED || state == KEY_FAILED;
+}
+
+/* The outcome of a finished key. */
+extern Outcome key_outcome(const Entry *entry);
+
+/* The result of a stopped task.  A NULL reason means the stop condition that it met. */
+extern Jsonb *key_stop_result(const WorkRow *work, const char *reason);
+
+/* The row of a key that finishes at "now". */
+extern KeyRow key_finished_row(const KeyCall *call, const Outcome *outcome, TimestampTz now);
+
+/*
+ * lock.c.  store_lock for a key that this transaction has not claimed, and its state.  A missing
+ * key may come back with its expired row, for the caller to replace, but with no work row.
+ */
+extern KeyState key_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry);
+
+/* Removes a locked key, with its work row. */
+extern void key_delete(Entry *entry);
+
+/* Set by module.c, so that a task's lane hears of it before key_delete removes the task. */
+extern void (*key_before_work_is_deleted)(const WorkRow *work);
+
+/* refusals.c.  Raises ID002 if this transaction has a claim on the key. */
+extern void key_refuse_own_claim(const KeyId *id);
+
+/* Whether a request is the one that the key was used with.  No request matches any. */
+extern bool key_request_matches(const Entry *entry, const pg_uuid_t *digest);
+
+/* Raises ID001 unless it matches. */
+extern void key_check_request(const Entry *entry, const pg_uuid_t *digest);
+
+/* Raises ID002 or ID004 for an unfinished key. */
+extern void key_raise_unfinished(const Entry *entry, KeyState state);
 
 #endif

@@ -7,8 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "keys/digest.h"
-#include "keys/state.h"
+#include "keys/keys.h"
 
 typedef struct Standing
 {
@@ -20,7 +19,7 @@ typedef struct Standing
 } Standing;
 
 static Standing
-look_up(const StoreKey *id, const pg_uuid_t *digest)
+look_up(const KeyId *id, const pg_uuid_t *digest)
 {
 	Standing standing = {.lease_until = NEVER, .expires_at = NEVER};
 	Entry entry;
@@ -37,7 +36,7 @@ look_up(const StoreKey *id, const pg_uuid_t *digest)
 	else if (entry.has_work)
 		standing.lease_until = entry.work.lease_until;
 
-	/* A ttl counts only once work has finished or lapsed. */
+	/* Work that is running, queued or unknown has no expiry to report. */
 	if (!entry.has_work)
 		standing.expires_at = entry.row.expires_at;
 	else if (standing.state == KEY_LAPSED || standing.state == KEY_FAILED)
@@ -50,7 +49,7 @@ SQL_ENTRY_POINT(idempotency_lookup);
 Datum
 idempotency_lookup(PG_FUNCTION_ARGS)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 	Standing found = look_up(&id, digest_request(arg_jsonb(fcinfo, 2)));
 	NullableDatum columns[] = {
 		column_pointer(key_state_name(found.state)),
@@ -69,7 +68,7 @@ SQL_ENTRY_POINT(idempotency_lookup_batch);
 Datum
 idempotency_lookup_batch(PG_FUNCTION_ARGS)
 {
-	StoreKey id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
+	KeyId id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
 	int count;
 	Datum *keys =
 		arg_text_elements(DatumGetArrayTypeP(arg_required(fcinfo, 1, "keys")), "keys", &count);

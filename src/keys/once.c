@@ -32,7 +32,7 @@ compare_batch_keys(const void *a, const void *b)
 {
 	const BatchKey *left = a;
 	const BatchKey *right = b;
-	int order = store_text_compare(left->key, right->key);
+	int order = compare_as_bytes(left->key, right->key);
 
 	CHECK_FOR_INTERRUPTS();
 	return order != 0 ? order : left->position - right->position;
@@ -65,7 +65,7 @@ idempotency_once_batch(PG_FUNCTION_ARGS)
 	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (i > 0 && store_text_compare(sorted[i].key, sorted[i - 1].key) == 0)
+		if (i > 0 && compare_as_bytes(sorted[i].key, sorted[i - 1].key) == 0)
 			continue;
 		call.id.key = sorted[i].key;
 		is_new[sorted[i].position] = claim_record(&call, &no_result) == CLAIM_GRANTED;

@@ -1,18 +1,17 @@
 /*
  * state.c
- *	  What a stored entry means at a given time, and what that tells a caller.
+ *	  What a stored entry means at a given time.
+ *
+ * A row says when its lease ends, when its task stops and when it expires.  So a state
+ * is a function of the row and the clock, and no answer waits for a background process.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
 
-#include "common/counters.h"
-#include "common/errors.h"
 #include "common/json_object.h"
-#include "keys/held.h"
-#include "keys/state.h"
+#include "keys/keys.h"
 
-/* work/views.sql has this in SQL. */
 KeyState
 key_work_state(const WorkRow *work, TimestampTz now)
 {
@@ -50,7 +49,10 @@ key_state(const Entry *entry)
 	if (!entry->has_work)
 		return KEY_UNKNOWN;
 
-	/* "failed" is final, so it waits for a writer who may have been in time. */
+	/*
+	 * A worker may have completed the task just before its stop time, and not have committed
+	 * yet.  Nobody may see "failed" and then "completed", so the earlier state stands meanwhile.
+	 */
 	if (entry->changing && entry->now >= entry->work.stops_at)
 		return entry->work.lease_until != NEVER ? KEY_RUNNING : KEY_QUEUED;
 	return key_work_state(&entry->work, entry->now);
@@ -71,9 +73,13 @@ key_state_name(KeyState state)
 Jsonb *
 key_stop_result(const WorkRow *work, const char *reason)
 {
+	JsonbValue stopped;
+
 	if (reason == NULL)
 		reason = work->stops_at >= work->deadline_at ? "deadline" : "max_attempts";
-	return json_object_merge(json_object_of(cstring_to_text("stopped"), json_string(reason)),
+	stopped = json_string_value(reason, strlen(reason));
+	return json_object_merge(json_object_of(cstring_to_text("stopped"),
+											JsonbValueToJsonb(&stopped)),
 							 json_object_of(cstring_to_text("last"),
 											stored_jsonb(work->last_error)));
 }
@@ -81,6 +87,7 @@ key_stop_result(const WorkRow *work, const char *reason)
 Outcome
 key_outcome(const Entry *entry)
 {
+	/* A task that has met a stop condition, which nobody has written down yet. */
 	if (entry->row.state == ROW_UNFINISHED)
 		return (Outcome){.failed = true, .result = (Stored *) key_stop_result(&entry->work, NULL)};
 	return (Outcome){.failed = entry->row.state == ROW_FAILED,
@@ -101,103 +108,4 @@ key_finished_row(const KeyCall *call, const Outcome *outcome, TimestampTz now)
 					.result = outcome->result,
 					.body = outcome->body,
 					.detail = outcome->detail};
-}
-
-void
-key_refuse_own_claim(const StoreKey *id)
-{
-	if (held_find(id) != NULL)
-		ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
-				errmsg("%s is in progress", store_key_name(id)),
-				errdetail("This transaction has claimed it, and has not finished it."),
-				errhint("Call complete, fail or release first. Note that (claim(...)).* calls "
-						"claim once for each column: put it in FROM."));
-}
-
-KeyState
-key_lock(const StoreKey *id, TimestampTz wait, int flags, Entry *entry)
-{
-	KeyState state;
-
-	key_refuse_own_claim(id);
-	(void) store_lock(id, wait, flags, entry);
-	state = key_state(entry);
-
-	/* A duplicate must not wait behind a SELECT ... FOR UPDATE, unless it can take the key. */
-	if (entry->row_locked && (state == KEY_MISSING || state == KEY_ISSUED || state == KEY_LAPSED))
-	{
-		store_unlock(entry);
-		(void) store_lock(id, wait, flags & ~LOCK_UNLESS_FINISHED, entry);
-		state = key_state(entry);
-	}
-	if (state == KEY_MISSING && entry->has_work && entry->locked)
-		store_delete(entry);
-	return state;
-}
-
-bool
-key_request_matches(const Entry *entry, const pg_uuid_t *digest)
-{
-	return digest == NULL || entry->row.digest == NULL ||
-		   memcmp(digest, entry->row.digest, UUID_LEN) == 0;
-}
-
-void
-key_check_request(const Entry *entry, const pg_uuid_t *digest)
-{
-	if (key_request_matches(entry, digest))
-		return;
-	counters_add(COUNTER_MISMATCHES, 1);
-	ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
-			errmsg("%s was used with a different request", store_key_name(&entry->id)),
-			errdetail("It was %s at %s.",
-					  entry->row.state == ROW_UNFINISHED ? "first used"
-					  : entry->row.state == ROW_FAILED	 ? "failed"
-														 : "completed",
-					  timestamptz_to_str(entry->row.written_at)),
-			errhint("Send the original request to get its result, or use a new key for a new "
-					"request."));
-}
-
-static char *
-describe_progress(const Entry *entry, KeyState state)
-{
-	if (state == KEY_ISSUED)
-		return "It is a token that has not been redeemed.";
-	if (state == KEY_QUEUED)
-		return "It is a task that waits for a worker.";
-	if (state == KEY_RUNNING)
-		return psprintf("It is leased until %s.", timestamptz_to_str(entry->work.lease_until));
-	if (entry->now < entry->work.run_at)
-		return psprintf("It was released, and may be leased again at %s.",
-						timestamptz_to_str(entry->work.run_at));
-	return "Its lease ran out or was released.";
-}
-
-static const char *
-advise_on_progress(const Entry *entry, KeyState state)
-{
-	if (state == KEY_ISSUED)
-		return "Use idempotency.redeem for a token.";
-	if (state == KEY_LAPSED)
-		return "Use idempotency.lease to take it over.";
-
-	/* A worker takes over a task that is given up, but only a new request takes over a lease. */
-	return entry->work.queue != NULL ? "Try again later, or use idempotency.await."
-									 : "Send the request again later.";
-}
-
-void
-key_raise_unfinished(const Entry *entry, KeyState state)
-{
-	if (state == KEY_UNKNOWN)
-		ereport(ERROR, errcode(ERRCODE_OUTCOME_UNKNOWN),
-				errmsg("the outcome of %s is unknown", store_key_name(&entry->id)),
-				errdetail("Its work may or may not have happened."),
-				errhint("Find out, then call complete, fail or release(outcome_unknown => false) "
-						"with the fence shown in idempotency.pending."));
-	ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
-			errmsg("%s is in progress", store_key_name(&entry->id)),
-			errdetail_internal("%s", describe_progress(entry, state)),
-			errhint("%s", advise_on_progress(entry, state)));
 }

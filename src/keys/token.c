@@ -6,7 +6,7 @@
 
 #include "utils/builtins.h"
 
-#include "keys/state.h"
+#include "keys/keys.h"
 
 #define TOKEN_BYTES 20
 
@@ -27,7 +27,7 @@ Datum
 idempotency_issue_token(PG_FUNCTION_ARGS)
 {
 	static const Interval an_hour = {.time = USECS_PER_HOUR};
-	StoreKey id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
+	KeyId id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
 	const Interval *valid_for =
 		arg_given(fcinfo, 1) ? arg_duration(fcinfo, 1, "valid_for") : &an_hour;
 	Entry entry;

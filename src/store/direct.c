@@ -1,35 +1,30 @@
 /*
  * direct.c
- *	  The key protocol on a plain table.
+ *	  The direct form of the store: the key protocol's locking, on a plain table.
  *
- * Locking rules:
+ * keys/README.md takes a reader through a claim.  The rules are:
  *
- * - Whoever writes a key's rows holds the key's lock while writing.  After
- *   that the uncommitted rows keep others out, so the lock can go.
- * - Probes use a dirty snapshot, which sees uncommitted rows and takes no
- *   predicate locks.  It can miss a row that is being updated, so a miss counts
- *   only under the key's lock.  A committed, finished row needs no lock.
- * - Nobody waits for a transaction while holding the key's lock.
- * - A claim keeps the lock, and writes nothing until it is finished.  The shared
- *   lock table is small, so past a few dozen claims a row stands in for the lock.
+ * 1. Whoever writes a key's rows has the key's lock while writing.  After that, its
+ *    uncommitted rows make others wait for its transaction, so the lock can go.
+ * 2. A search uses a dirty snapshot, which shows uncommitted rows and takes no predicate
+ *    locks.  It can miss a row that is being updated at that moment, so "no row" is
+ *    believed only under the key's lock.  A finished row is believed without it.
+ * 3. Nobody waits for a transaction while having the key's lock, since that transaction
+ *    may need the lock again before it can end.
+ * 4. A claim keeps the lock, and writes nothing until it is finished.  Past the lock
+ *    budget it writes a placeholder row instead, and lets the lock go.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
 #include "common/counters.h"
-#include "store/heap.h"
-#include "store/locks.h"
+#include "store/internal.h"
 
-#define MAX_HELD_LOCKS 32
-
-/* A permit allows this many more.  All permits together cover a third of the lock table. */
-#define LOCKS_PER_PERMIT 1000
-
+/* What a search of a key's rows found that stands in a writer's way. */
 typedef struct Probe
 {
 	TransactionId busy;	  /* an open transaction that has written the key */
@@ -37,12 +32,13 @@ typedef struct Probe
 	bool too_new;		  /* committed after this transaction's snapshot */
 } Probe;
 
-static int held_locks;
-static LOCKTAG permit; /* the last one tried */
-
-/* Replays come in runs, and probing before locking pays only for a replay. */
+/*
+ * Whether the last key was a replay.  Replays come in runs, and looking for a finished
+ * row before locking saves time only if there is one.
+ */
 static bool expect_finished;
 
+/* Above READ COMMITTED, a replay must not report work that this transaction cannot see. */
 static bool
 is_too_new(TransactionId inserter)
 {
@@ -58,8 +54,7 @@ probe_table(Relation relation, TableId table, Entry *entry, Probe *probe)
 	Found found;
 
 	InitDirtySnapshot(dirty);
-	found = heap_find(relation, table, &entry->id, &dirty, true, entry_row(entry, table),
-					  table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid);
+	found = direct_find_row(relation, table, entry, &dirty, true);
 	if (!TransactionIdIsValid(found.inserter))
 		return false;
 	probe->busy = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
@@ -76,8 +71,7 @@ probe_entry(Relation keys, Entry *entry, int flags)
 
 	entry->exists = probe_table(keys, TABLE_KEYS, entry, &probe);
 	entry->has_work = false;
-	if (entry->exists && entry->locked && row_has_work(&entry->row) &&
-		!TransactionIdIsValid(probe.busy))
+	if (entry->locked && store_has_work(entry) && !TransactionIdIsValid(probe.busy))
 	{
 		Relation work = tables_open(TABLE_WORK, RowExclusiveLock);
 
@@ -90,20 +84,20 @@ probe_entry(Relation keys, Entry *entry, int flags)
 }
 
 static void
-raise_too_new(const StoreKey *id)
+raise_too_new(const KeyId *id)
 {
 	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			errmsg("%s changed after this transaction's snapshot", store_key_name(id)),
+			errmsg("%s changed after this transaction's snapshot", key_id_name(id)),
 			errhint("Retry the transaction."));
 }
 
+/* Looks for a committed outcome without the lock, which a replay does not need. */
 static bool
 found_finished(Relation keys, Entry *entry, int flags)
 {
 	Probe probe = probe_entry(keys, entry, flags);
 
-	if (!entry->exists || TransactionIdIsValid(probe.busy) ||
-		!row_is_finished(&entry->row, entry->now))
+	if (TransactionIdIsValid(probe.busy) || !store_is_finished(entry))
 		return false;
 	if (probe.too_new)
 		raise_too_new(&entry->id);
@@ -113,7 +107,7 @@ found_finished(Relation keys, Entry *entry, int flags)
 static void
 direct_unlock(Entry *entry)
 {
-	LOCKTAG tag = locks_tag(SPACE_KEY, &entry->id);
+	LOCKTAG tag = store_key_tag(&entry->id);
 
 	locks_release(&tag, ExclusiveLock);
 }
@@ -130,6 +124,12 @@ wait_for_transaction(void *xid)
 	XactLockTableWait(*(TransactionId *) xid, NULL, NULL, XLTW_None);
 }
 
+/*
+ * Returns with the key's lock, and with an entry that no other open transaction has
+ * written.  Of two claims of one key, the second therefore stops here: at the lock while
+ * the first is doing its work, and at the first's uncommitted row after that.  It goes on
+ * when the first has committed, and finds its outcome, or has given up, and finds nothing.
+ */
 static bool
 direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 {
@@ -141,7 +141,7 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 	if (may_replay && expect_finished && found_finished(keys, entry, flags))
 		return true;
 
-	tag = locks_tag(SPACE_KEY, &entry->id);
+	tag = store_key_tag(&entry->id);
 	for (;;)
 	{
 		if (locks_try(&tag, ExclusiveLock) == LOCKACQUIRE_NOT_AVAIL)
@@ -167,6 +167,7 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		if (!TransactionIdIsValid(probe.busy) && !probe.too_new)
 			break;
 
+		/* The other transaction may need this lock again, so let go before waiting for it. */
 		locks_release(&tag, ExclusiveLock);
 		entry->locked = false;
 		if (flags & LOCK_OR_SKIP)
@@ -179,23 +180,24 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 	}
 
 	if (may_replay)
-		expect_finished = entry->exists && row_is_finished(&entry->row, entry->now);
+		expect_finished = store_is_finished(entry);
 	return true;
 }
 
 /*
- * A writer reads the clock under the key's lock.  If the lock is free and the
- * row untouched, every later writer will see a time no earlier than ours.
+ * Whether a task whose stop time has passed may yet turn out to have finished in time.
+ * Its worker reads the clock while it has the key's lock, and then writes the row.  So if
+ * the lock is free and the row untouched, any later worker will see that it is too late.
  */
 static bool
 may_change(Relation work, Entry *entry)
 {
-	LOCKTAG tag = locks_tag(SPACE_KEY, &entry->id);
+	LOCKTAG tag = store_key_tag(&entry->id);
 
 	if (locks_try(&tag, ShareLock) == LOCKACQUIRE_NOT_AVAIL)
 		return true;
 	locks_release(&tag, ShareLock);
-	return heap_is_changing(work, &entry->work_tid);
+	return row_version_is_changing(work, &entry->work_tid);
 }
 
 static void
@@ -206,18 +208,14 @@ direct_read(Relation keys, Entry *entry, bool durably)
 
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(durably ? GetLatestSnapshot() : GetTransactionSnapshot());
-	inserter =
-		heap_find(keys, TABLE_KEYS, &entry->id, snapshot, durably, &entry->row, &entry->row_tid)
-			.inserter;
+	inserter = direct_find_row(keys, TABLE_KEYS, entry, snapshot, durably).inserter;
 	entry->exists = TransactionIdIsValid(inserter);
 	entry->now = GetCurrentTimestamp();
 	if (entry->exists && entry->row.state == ROW_UNFINISHED)
 	{
 		Relation work = tables_open(TABLE_WORK, AccessShareLock);
 
-		inserter = heap_find(work, TABLE_WORK, &entry->id, snapshot, durably, &entry->work,
-							 &entry->work_tid)
-					   .inserter;
+		inserter = direct_find_row(work, TABLE_WORK, entry, snapshot, durably).inserter;
 		entry->has_work = TransactionIdIsValid(inserter);
 		entry->changing =
 			entry->has_work && entry->now >= entry->work.stops_at && may_change(work, entry);
@@ -228,23 +226,27 @@ direct_read(Relation keys, Entry *entry, bool durably)
 		raise_too_new(&entry->id);
 }
 
+/* The address of the row that a write replaces, which is invalid if there is none. */
 static ItemPointer
 locate(Relation relation, TableId table, Entry *entry, bool known)
 {
-	WorkRow orphan;
-
 	if (table == TABLE_KEYS)
 		return &entry->row_tid;
 	if (!known)
-		(void) heap_find(relation, table, &entry->id, SnapshotSelf, false, &orphan,
-						 &entry->work_tid);
+	{
+		Entry orphan = {.id = entry->id};
+
+		(void) direct_find_row(relation, table, &orphan, SnapshotSelf, false);
+		entry->work_tid = orphan.work_tid;
+	}
 	return &entry->work_tid;
 }
 
 static void
 direct_write(Relation relation, TableId table, Entry *entry, bool known)
 {
-	heap_write(relation, table, entry_row(entry, table), locate(relation, table, entry, known));
+	direct_write_row(relation, table, store_row_of(entry, table),
+					 locate(relation, table, entry, known));
 }
 
 static void
@@ -253,50 +255,25 @@ direct_remove(Relation relation, TableId table, Entry *entry, bool known)
 	ItemPointer tid = locate(relation, table, entry, known);
 
 	if (ItemPointerIsValid(tid))
-		heap_remove(relation, tid);
-}
-
-static bool
-has_permit(void)
-{
-	return compat_lock_held(&permit, ExclusiveLock);
-}
-
-void
-store_expect_holds(int count)
-{
-	int64 permits = (int64) max_locks_per_xact * MaxBackends / 3 / LOCKS_PER_PERMIT;
-
-	if (count <= MAX_HELD_LOCKS - held_locks || XactReadOnly)
-		return;
-
-	/* The lock table serves every database, so a permit belongs to none. */
-	for (int i = 0; i < permits && !has_permit(); i++)
-	{
-		SET_LOCKTAG_ADVISORY(permit, InvalidOid, 0, i, SPACE_BATCH_PERMIT);
-		(void) locks_try(&permit, ExclusiveLock);
-	}
+		direct_remove_row(relation, tid);
 }
 
 static StoreHold
 direct_hold(Entry *entry)
 {
-	StoreHold hold = {.has_row = true};
+	Relation keys;
 
-	if (held_locks < MAX_HELD_LOCKS ||
-		(held_locks < MAX_HELD_LOCKS + LOCKS_PER_PERMIT && has_permit()))
-	{
-		held_locks++;
+	if (locks_spend(SPACE_KEY))
 		return (StoreHold){.locked = true, .has_row = entry->exists};
-	}
 
-	/* An existing row is written as it is: a token must survive a release. */
-	hold.has_placeholder = !entry->exists;
-	if (hold.has_placeholder)
-		entry->row = row_placeholder(entry);
-	store_write_row(entry);
+	/* An existing row is written again as it is, because a token must survive a release. */
+	if (!entry->exists)
+		entry->row = store_placeholder(entry);
+	keys = tables_open(TABLE_KEYS, RowExclusiveLock);
+	direct_write(keys, TABLE_KEYS, entry, true);
+	table_close(keys, NoLock);
 	direct_unlock(entry);
-	return hold;
+	return (StoreHold){.has_row = true, .has_placeholder = !entry->exists};
 }
 
 static void
@@ -304,7 +281,7 @@ direct_resume(Relation keys, Entry *entry, StoreHold hold)
 {
 	if (!hold.locked)
 	{
-		LOCKTAG tag = locks_tag(SPACE_KEY, &entry->id);
+		LOCKTAG tag = store_key_tag(&entry->id);
 
 		locks_take(&tag, ExclusiveLock);
 		entry->locked = true;
@@ -312,27 +289,8 @@ direct_resume(Relation keys, Entry *entry, StoreHold hold)
 
 	/* The row is found again, because vacuum may have reused an address kept from before. */
 	if (hold.has_row)
-		entry->exists = TransactionIdIsValid(heap_find(keys, TABLE_KEYS, &entry->id, SnapshotSelf,
-													   false, &entry->row, &entry->row_tid)
-												 .inserter);
-}
-
-void
-store_drop_hold(StoreHold hold, const StoreKey *id, ResourceOwner owner)
-{
-	if (hold.locked)
-	{
-		LOCKTAG tag = locks_tag(SPACE_KEY, id);
-
-		locks_release_from(&tag, ExclusiveLock, owner);
-	}
-	store_hold_lost(hold);
-}
-
-void
-store_hold_lost(StoreHold hold)
-{
-	held_locks -= hold.locked;
+		entry->exists = TransactionIdIsValid(
+			direct_find_row(keys, TABLE_KEYS, entry, SnapshotSelf, false).inserter);
 }
 
 const StoreForm direct_form = {
@@ -343,4 +301,5 @@ const StoreForm direct_form = {
 	.resume = direct_resume,
 	.write = direct_write,
 	.remove = direct_remove,
+	.find_expired = direct_find_expired,
 };

@@ -16,10 +16,26 @@
 #include "replication/walsender.h"
 #include "storage/bufmgr.h"
 
-#include "store/heap.h"
+#include "common/transaction.h"
+#include "store/internal.h"
 
-static bool relied;
-static XLogRecPtr newest_commit = InvalidXLogRecPtr;
+/* What the current transaction has replayed. */
+typedef struct Reliance
+{
+	bool any;
+	XLogRecPtr newest_commit; /* invalid if all of it is known to be flushed */
+} Reliance;
+
+static Reliance *
+current_reliance(void)
+{
+	static uint64 transaction;
+	static Reliance reliance;
+
+	if (transaction_is_new(&transaction))
+		reliance = (Reliance){false, InvalidXLogRecPtr};
+	return &reliance;
+}
 
 /* A position in the WAL that covers the row's commit, if that may not be flushed yet. */
 static XLogRecPtr
@@ -35,7 +51,8 @@ unflushed_commit(HeapTupleHeader header, Buffer buffer)
 	page = BufferGetLSNAtomic(buffer);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
-	/* The hint is set only once the commit is flushed, or is older than the page. */
+	/* The server sets the committed hint only if the commit is flushed, or the page's LSN covers
+	 * it. */
 	if (hinted && !XLogNeedsFlush(page))
 		return InvalidXLogRecPtr;
 
@@ -46,47 +63,33 @@ unflushed_commit(HeapTupleHeader header, Buffer buffer)
 void
 durable_rely_on(TupleTableSlot *slot)
 {
+	Reliance *reliance = current_reliance();
 	XLogRecPtr commit;
 
 	if (XactReadOnly)
 		return;
-	relied = true;
+	reliance->any = true;
 	commit = unflushed_commit(ExecFetchSlotHeapTuple(slot, false, NULL)->t_data,
 							  ((BufferHeapTupleTableSlot *) slot)->buffer);
-	newest_commit = Max(newest_commit, commit);
+	reliance->newest_commit = Max(reliance->newest_commit, commit);
 }
 
-static void
-make_durable(void)
+void
+store_before_commit(void)
 {
+	const Reliance *reliance = current_reliance();
 	bool wants_standby =
 		SyncRepRequested() && SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0';
 
 	/* A commit that has written something flushes, and waits, for all that came before. */
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF ||
+	if (!reliance->any || synchronous_commit == SYNCHRONOUS_COMMIT_OFF ||
 		(TransactionIdIsValid(GetTopTransactionIdIfAny()) && XactLastRecEnd != InvalidXLogRecPtr))
 		return;
 
+	/* Writing a record makes this commit wait for the standby, which then has the earlier one too.
+	 */
 	if (wants_standby)
 		compat_log_message("idempotency");
-	else if (!XLogRecPtrIsInvalid(newest_commit))
-		XLogFlush(newest_commit);
-}
-
-static void
-at_transaction_event(XactEvent event, void *unused)
-{
-	if (event == XACT_EVENT_PRE_COMMIT && relied)
-		make_durable();
-	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-	{
-		relied = false;
-		newest_commit = InvalidXLogRecPtr;
-	}
-}
-
-void
-durable_init(void)
-{
-	RegisterXactCallback(at_transaction_event, NULL);
+	else if (!XLogRecPtrIsInvalid(reliance->newest_commit))
+		XLogFlush(reliance->newest_commit);
 }

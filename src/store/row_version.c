@@ -14,10 +14,11 @@
 #include "utils/acl.h"
 
 #include "common/call.h"
-#include "store/heap.h"
+#include "common/catalog.h"
+#include "store/internal.h"
 
 bool
-heap_is_changing(Relation relation, ItemPointer tid)
+row_version_is_changing(Relation relation, ItemPointer tid)
 {
 	TupleTableSlot *slot = table_slot_create(relation, NULL);
 	bool changing = true;
@@ -45,7 +46,7 @@ is_other_and_open(TransactionId xid)
 }
 
 TransactionId
-heap_other_locker(TupleTableSlot *slot)
+row_version_locker(TupleTableSlot *slot)
 {
 	Buffer buffer = ((BufferHeapTupleTableSlot *) slot)->buffer;
 	HeapTupleHeader header = ExecFetchSlotHeapTuple(slot, false, NULL)->t_data;
@@ -71,6 +72,14 @@ heap_other_locker(TupleTableSlot *slot)
 	return InvalidTransactionId;
 }
 
+/* A shard of it counts too. */
+static bool
+is_work_table(Relation relation)
+{
+	return RelationGetNamespace(relation) == catalog_extension_schema() &&
+		   store_row_fits(TABLE_WORK, RelationGetDescr(relation), 0);
+}
+
 /* Opens the table of a (relation, address) pair from SQL.  It may be a shard. */
 static Relation
 open_addressed(FunctionCallInfo fcinfo, ItemPointer *tid, bool for_views)
@@ -86,7 +95,7 @@ open_addressed(FunctionCallInfo fcinfo, ItemPointer *tid, bool for_views)
 
 	/* A view reads the work table as its owner, but calls functions as its reader. */
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		!(for_views && tables_holds_work(relation)))
+		!(for_views && is_work_table(relation)))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(relation));
 	if (relation->rd_tableam != GetHeapamTableAmRoutine() || !RelationIsPermanent(relation) ||
 		relation->rd_rel->relrowsecurity || !ItemPointerIsValid(*tid) ||
@@ -103,7 +112,7 @@ idempotency_is_changing(PG_FUNCTION_ARGS)
 {
 	ItemPointer tid;
 	Relation relation = open_addressed(fcinfo, &tid, true);
-	bool changing = heap_is_changing(relation, tid);
+	bool changing = row_version_is_changing(relation, tid);
 
 	table_close(relation, AccessShareLock);
 	PG_RETURN_BOOL(changing);

@@ -1,4 +1,4 @@
--- The SPI form calls these on the node that holds the row.
+-- These look at the header of a row, so SQL calls them on the node that has it: see spi.c.
 CREATE FUNCTION idempotency._is_changing(relation oid, address tid) RETURNS boolean
 LANGUAGE c VOLATILE AS 'MODULE_PATHNAME', 'idempotency_is_changing';
 COMMENT ON FUNCTION idempotency._is_changing(oid, tid) IS

@@ -8,18 +8,19 @@
 #include "catalog/pg_type.h"
 #include "utils/fmgrprotos.h"
 
-#include "store/tables.h"
+#include "store/internal.h"
+#include "store/rows.h"
 
 /* A row with this lifetime leaves out written_at, which saves 8 bytes a key. */
 #define USUAL_LIFETIME (7 * USECS_PER_DAY)
 
-typedef struct Column
+typedef struct Field
 {
 	Oid type;
 	size_t offset;
-} Column;
+} Field;
 
-static const Column key_columns[] = {
+static const Field key_fields[] = {
 	{TIMESTAMPTZOID, offsetof(KeyRow, expires_at)},
 	{TIMESTAMPTZOID, offsetof(KeyRow, written_at)},
 	{CHAROID, offsetof(KeyRow, state)},
@@ -34,7 +35,7 @@ static const Column key_columns[] = {
 	{JSONBOID, offsetof(KeyRow, detail)},
 };
 
-static const Column work_columns[] = {
+static const Field work_fields[] = {
 	{INT8OID, offsetof(WorkRow, fence)},
 	{INT8OID, offsetof(WorkRow, granted_by)},
 	{TIMESTAMPTZOID, offsetof(WorkRow, lease_until)},
@@ -68,46 +69,46 @@ static const Column work_columns[] = {
 	{JSONBOID, offsetof(WorkRow, last_error)},
 };
 
-static const Column lane_check_columns[] = {
-	{TEXTOID, offsetof(LaneCheckRow, lane.scope)},
-	{TEXTOID, offsetof(LaneCheckRow, lane.key)},
+static const Field lane_check_fields[] = {
+	{TEXTOID, offsetof(LaneCheckRow, lane.queue)},
+	{TEXTOID, offsetof(LaneCheckRow, lane.name)},
 	{UUIDOID, offsetof(LaneCheckRow, id)},
 	{BOOLOID, offsetof(LaneCheckRow, woken)},
 };
 
 static const struct
 {
-	const Column *columns;
+	const Field *columns;
 	int count;
-} layouts[TABLE_COUNT] = {
-	[TABLE_KEYS] = {key_columns, lengthof(key_columns)},
-	[TABLE_WORK] = {work_columns, lengthof(work_columns)},
-	[TABLE_LANE_CHECKS] = {lane_check_columns, lengthof(lane_check_columns)},
+} row_fields[TABLE_COUNT] = {
+	[TABLE_KEYS] = {key_fields, lengthof(key_fields)},
+	[TABLE_WORK] = {work_fields, lengthof(work_fields)},
+	[TABLE_LANE_CHECKS] = {lane_check_fields, lengthof(lane_check_fields)},
 };
 
-StaticAssertDecl(lengthof(key_columns) <= MAX_COLUMNS && lengthof(work_columns) <= MAX_COLUMNS &&
-					 lengthof(lane_check_columns) <= MAX_COLUMNS,
+StaticAssertDecl(lengthof(key_fields) <= MAX_COLUMNS && lengthof(work_fields) <= MAX_COLUMNS &&
+					 lengthof(lane_check_fields) <= MAX_COLUMNS,
 				 "MAX_COLUMNS must cover every table");
 
 #define WRITTEN_AT_COLUMN 1
 
 bool
-row_matches_shape(TableId table, TupleDesc shape, int extra)
+store_row_fits(TableId table, TupleDesc shape, int extra)
 {
-	if (shape->natts != layouts[table].count + extra)
+	if (shape->natts != row_fields[table].count + extra)
 		return false;
-	for (int i = 0; i < layouts[table].count; i++)
-		if (TupleDescAttr(shape, i)->atttypid != layouts[table].columns[i].type)
+	for (int i = 0; i < row_fields[table].count; i++)
+		if (TupleDescAttr(shape, i)->atttypid != row_fields[table].columns[i].type)
 			return false;
 	return true;
 }
 
 void
-row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
+store_row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
 {
-	for (int i = 0; i < layouts[table].count; i++)
+	for (int i = 0; i < row_fields[table].count; i++)
 	{
-		const Column *column = &layouts[table].columns[i];
+		const Field *column = &row_fields[table].columns[i];
 		const char *field = (const char *) row + column->offset;
 
 		switch (column->type)
@@ -140,7 +141,8 @@ row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
 	{
 		const KeyRow *key = row;
 
-		/* Views report the time of failures and increments, even if expires_at is edited. */
+		/* Failures and increments always keep it, because views show it and users may edit
+		 * expires_at. */
 		if (key->state == ROW_COMPLETED && key->origin != ORIGIN_INCREMENT &&
 			key->expires_at - key->written_at == USUAL_LIFETIME)
 			nulls[WRITTEN_AT_COLUMN] = true;
@@ -148,15 +150,15 @@ row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
 }
 
 void
-row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row)
+store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row)
 {
 	Datum values[MAX_COLUMNS + 1];
 	bool nulls[MAX_COLUMNS + 1];
 
 	heap_deform_tuple(tuple, shape, values, nulls);
-	for (int i = 0; i < layouts[table].count; i++)
+	for (int i = 0; i < row_fields[table].count; i++)
 	{
-		const Column *column = &layouts[table].columns[i];
+		const Field *column = &row_fields[table].columns[i];
 		char *field = (char *) row + column->offset;
 
 		switch (column->type)
@@ -193,40 +195,6 @@ row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row)
 		if (!TIMESTAMP_NOT_FINITE(key->expires_at))
 			key->written_at = key->expires_at - USUAL_LIFETIME;
 	}
-}
-
-char *
-store_key_name(const StoreKey *id)
-{
-	return psprintf("idempotency key \"%.*s\" in scope \"%.*s\"", (int) VARSIZE_ANY_EXHDR(id->key),
-					VARDATA_ANY(id->key), (int) VARSIZE_ANY_EXHDR(id->scope),
-					VARDATA_ANY(id->scope));
-}
-
-StoreKey *
-store_key_copy(Datum scope, Datum key)
-{
-	StoreKey *copy = palloc(sizeof(StoreKey));
-
-	copy->scope = DatumGetTextPCopy(scope);
-	copy->key = DatumGetTextPCopy(key);
-	return copy;
-}
-
-int
-store_text_compare(const text *a, const text *b)
-{
-	int a_length = (int) VARSIZE_ANY_EXHDR(a);
-	int b_length = (int) VARSIZE_ANY_EXHDR(b);
-	int order = memcmp(VARDATA_ANY(a), VARDATA_ANY(b), Min(a_length, b_length));
-
-	return order != 0 ? order : a_length - b_length;
-}
-
-bool
-store_key_equal(const StoreKey *a, const StoreKey *b)
-{
-	return store_text_compare(a->key, b->key) == 0 && store_text_compare(a->scope, b->scope) == 0;
 }
 
 pg_uuid_t *

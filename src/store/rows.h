@@ -12,25 +12,19 @@
 #include "utils/uuid.h"
 
 #include "common/clock.h"
+#include "common/key_id.h"
 #include "compat.h"
 
 typedef struct varlena Stored;
 
-/* Neither part is toasted, but each may have a short header. */
-typedef struct StoreKey
-{
-	text *scope;
-	text *key;
-} StoreKey;
-
 /* KeyRow.state */
 #define ROW_COMPLETED 'c'
 #define ROW_FAILED 'f'
-#define ROW_ISSUED 'i'
-#define ROW_UNFINISHED 'u'
-#define ROW_PLACEHOLDER 'p'
+#define ROW_ISSUED 'i'		/* a token that has not been redeemed */
+#define ROW_UNFINISHED 'u'	/* a lease or a task, whose work row says more */
+#define ROW_PLACEHOLDER 'p' /* keeps a claimed key, and never outlives its transaction */
 
-/* KeyRow.origin */
+/* KeyRow.origin: the call that made the key */
 #define ORIGIN_CLAIM '\0'
 #define ORIGIN_EXECUTE 'x'
 #define ORIGIN_INCREMENT 'n'
@@ -45,7 +39,7 @@ typedef struct KeyRow
 	char state;
 	char origin;
 	const pg_uuid_t *digest;
-	StoreKey id;
+	KeyId id;
 	const Stored *result;
 	const Stored *body;
 	const pg_uuid_t *run_id;
@@ -55,13 +49,13 @@ typedef struct KeyRow
 
 #define MAX_PRIORITY 100
 
-/* WorkRow.stage, which only tasks have */
-#define STAGE_READY 'r'
-#define STAGE_LATER 'l'
-#define STAGE_TAKEN 't'
-#define STAGE_PARKED 'p'
-#define STAGE_UNKNOWN 'u'
-#define STAGE_FAILED 'f'
+/* WorkRow.stage: where take looks for a task.  A lease has none. */
+#define STAGE_READY 'r'	  /* due when it was written */
+#define STAGE_LATER 'l'	  /* due at run_at */
+#define STAGE_TAKEN 't'	  /* due again if its lease runs out */
+#define STAGE_PARKED 'p'  /* behind another task in its lane, so take does not look */
+#define STAGE_UNKNOWN 'u' /* waits for someone to settle it */
+#define STAGE_FAILED 'f'  /* kept only for retry */
 
 typedef struct WorkRow
 {
@@ -86,7 +80,7 @@ typedef struct WorkRow
 	bool holds_lane;
 	char stage;
 	const pg_uuid_t *run_id;
-	StoreKey id;
+	KeyId id;
 	text *queue;
 	text *lane;
 	text *holder;
@@ -97,18 +91,22 @@ typedef struct WorkRow
 	const Stored *last_error;
 } WorkRow;
 
-/* 'idempotency key "r-81" in scope "refunds"', for messages. */
-extern char *store_key_name(const StoreKey *id);
+/* A lane is known by its queue and its own name. */
+typedef struct Lane
+{
+	text *queue;
+	text *name;
+} Lane;
 
-/* A copy of two texts, which may be toasted. */
-extern StoreKey *store_key_copy(Datum scope, Datum key);
+/* A request that some later take look whether a lane's first task is still parked. */
+typedef struct LaneCheckRow
+{
+	Lane lane;
+	const pg_uuid_t *id;
+	bool woken;
+} LaneCheckRow;
 
-/* Byte order, in which every batch takes its keys. */
-extern int store_text_compare(const text *a, const text *b);
-extern bool store_key_equal(const StoreKey *a, const StoreKey *b);
-
-extern pg_uuid_t *store_random_uuid(void);
-
+/* A stored jsonb, detoasted.  NULL stays NULL. */
 static inline Jsonb *
 stored_jsonb(const Stored *value)
 {

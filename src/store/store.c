@@ -8,68 +8,44 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 
+#include "citus/citus.h"
 #include "common/settings.h"
-#include "store/cluster.h"
-#include "store/heap.h"
-#include "store/queue.h"
-
-void
-store_init(void)
-{
-	tables_init();
-	durable_init();
-	cluster_init();
-}
+#include "store/internal.h"
+#include "store/store.h"
 
 const StoreForm *
 store_form(void)
 {
-	return tables_distributed() || setting_force_spi ? &routed_form : &direct_form;
+	return citus_keys_are_distributed() || setting_force_spi ? &spi_form : &direct_form;
 }
 
 void
-store_require_readable(void)
+store_join_commit(void)
 {
-	table_close(tables_open(TABLE_KEYS, AccessShareLock), AccessShareLock);
-}
-
-bool
-store_is_distributed(void)
-{
-	store_require_readable();
-	return tables_distributed();
-}
-
-void
-store_require_local(const char *what, const char *hint)
-{
-	if (store_is_distributed())
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s is not supported when the keys are distributed", what),
-				errhint("%s", hint));
+	tables_look_at_keys();
+	citus_commit_atomically();
 }
 
 static void
-refuse_read_only(const StoreKey *id)
+refuse_read_only(const KeyId *id)
 {
 	if (XactReadOnly)
 		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
-				errmsg("cannot write %s in a read-only transaction",
-					   id != NULL ? store_key_name(id) : "idempotency keys"),
+				errmsg("cannot write %s in a read-only transaction", key_id_name(id)),
 				RecoveryInProgress() ? errhint("Send the request to the primary server.")
 									 : errhint("Use a read-write transaction."));
 	PreventCommandIfParallelMode("an idempotency function");
 }
 
 void
-store_require_writable(const StoreKey *id)
+store_require_writable(const KeyId *id)
 {
 	refuse_read_only(id);
 	table_close(tables_open(TABLE_KEYS, RowExclusiveLock), RowExclusiveLock);
 }
 
 static void
-entry_init(Entry *entry, const StoreKey *id)
+entry_init(Entry *entry, const KeyId *id)
 {
 	entry->id = *id;
 	entry->exists = entry->has_work = entry->changing = entry->row_locked = false;
@@ -78,9 +54,10 @@ entry_init(Entry *entry, const StoreKey *id)
 	ItemPointerSetInvalid(&entry->work_tid);
 }
 
-/* Releases the table, so that a caller who polls does not hold up VACUUM FULL. */
+/* It gives the table's lock back at once, so that a caller who polls does not hold up VACUUM FULL.
+ */
 static void
-read_entry(const StoreKey *id, Entry *entry, bool durably)
+read_entry(const KeyId *id, Entry *entry, bool durably)
 {
 	Relation keys = tables_open(TABLE_KEYS, AccessShareLock);
 
@@ -90,19 +67,19 @@ read_entry(const StoreKey *id, Entry *entry, bool durably)
 }
 
 void
-store_read(const StoreKey *id, Entry *entry)
+store_read(const KeyId *id, Entry *entry)
 {
 	read_entry(id, entry, false);
 }
 
 void
-store_read_durably(const StoreKey *id, Entry *entry)
+store_read_durably(const KeyId *id, Entry *entry)
 {
 	read_entry(id, entry, true);
 }
 
 bool
-store_lock(const StoreKey *id, TimestampTz wait, int flags, Entry *entry)
+store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry)
 {
 	Relation keys;
 	bool locked;
@@ -167,10 +144,7 @@ store_delete_work(Entry *entry)
 void
 store_delete(Entry *entry)
 {
-	refuse_read_only(&entry->id);
-	if (entry->has_work && entry->work.lane != NULL && entry->work.stage != STAGE_FAILED &&
-		!tables_distributed())
-		queue_add_lane_check(&(StoreKey){entry->work.queue, entry->work.lane}, false);
+	/* A work row whose key was deleted with plain SQL is not in the entry, but goes too. */
 	if (entry->has_work || !entry->exists)
 		store_delete_work(entry);
 	change(entry, TABLE_KEYS, false);
@@ -184,7 +158,7 @@ store_hold(Entry *entry)
 }
 
 static void
-change_held(StoreHold hold, const StoreKey *id, const KeyRow *row)
+change_held(StoreHold hold, const KeyId *id, const KeyRow *row)
 {
 	const StoreForm *form;
 	Relation keys;
@@ -213,8 +187,23 @@ store_write_held(StoreHold hold, const KeyRow *row)
 }
 
 void
-store_vacate_held(StoreHold hold, const StoreKey *id)
+store_vacate_held(StoreHold hold, const KeyId *id)
 {
 	if (hold.has_placeholder)
 		change_held(hold, id, NULL);
+}
+
+/* The hold itself says whether there is a lock, so it makes no difference which form made it. */
+void
+store_drop_hold(StoreHold hold, const KeyId *id, ResourceOwner owner)
+{
+	LOCKTAG tag;
+
+	if (!hold.locked)
+		return;
+	locks_refund(SPACE_KEY);
+	if (owner == NULL)
+		return;
+	tag = store_key_tag(id);
+	locks_release_from(&tag, ExclusiveLock, owner);
 }

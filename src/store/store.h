@@ -6,21 +6,21 @@
  * store_lock, any writes, then store_unlock.  What was written keeps other
  * transactions out until this one ends.  An error releases the lock.
  *
- * Every call works on a plain table (direct.c) and on a distributed one
- * (routed.c).  Rows are allocated in the current memory context.
+ * There are two forms, and callers need not know which they get.  The direct form
+ * (direct.c) reads and writes a plain table's tuples itself.  The SPI form (spi.c)
+ * runs SQL, which Citus can send to another node.  Rows are allocated in the current
+ * memory context.
  */
 #ifndef IDEMPOTENCY_STORE_H
 #define IDEMPOTENCY_STORE_H
 
 #include "storage/buf.h"
 #include "storage/itemptr.h"
-#include "utils/resowner.h"
 
+#include "common/locks.h"
 #include "store/rows.h"
 
-/* Otherwise a wait is the time at which to give up and raise ID002. */
-#define WAIT_FOREVER NEVER
-
+/* How store_lock may save itself work. */
 typedef enum LockFlags
 {
 	/* Return a finished, unexpired key without locking it. */
@@ -29,29 +29,31 @@ typedef enum LockFlags
 	LOCK_OR_SKIP = 1 << 1,
 	/* The caller will not create the key if it is missing. */
 	LOCK_EXISTING = 1 << 2,
-	/* Housekeeping, which the transaction's snapshot does not limit. */
+	/* Accept a row that is newer than the transaction's snapshot, as housekeeping may. */
 	LOCK_LATEST = 1 << 3
 } LockFlags;
 
+/* All that is stored for one key. */
 typedef struct Entry
 {
-	StoreKey id;
+	KeyId id;
 	TimestampTz now; /* read after any wait */
 	bool exists;
 	KeyRow row;
 	bool has_work;
 	WorkRow work;
-	bool changing;	 /* store_read: another transaction may be replacing the work row */
-	bool row_locked; /* LOCK_UNLESS_FINISHED: plain SQL has locked a row, so lock again to write */
+	bool changing;	 /* after store_read: another transaction may be replacing the work row */
+	bool row_locked; /* after LOCK_UNLESS_FINISHED: plain SQL has locked a row, so lock again to
+						write */
+	bool locked;
 
 	/* Private to store. */
-	bool locked;
 	bool has_placeholder;
 	ItemPointerData row_tid;
 	ItemPointerData work_tid;
 } Entry;
 
-/* What keeps a key for its claim between two calls. */
+/* What keeps a key for its claim between two calls: the key's lock, or else a written row. */
 typedef struct StoreHold
 {
 	bool locked;
@@ -59,61 +61,69 @@ typedef struct StoreHold
 	bool has_placeholder;
 } StoreHold;
 
+/* Starts watching the catalog, once for each process. */
 extern void store_init(void);
 
-/* Whether Citus manages a table, so that its rows may lie on other nodes. */
-extern bool store_relation_is_distributed(Oid relid);
-extern bool store_is_distributed(void);
+/* Makes whatever this transaction replayed as durable as a write.  For the transaction hook. */
+extern void store_before_commit(void);
 
-/* Raises 0A000 on a distributed table.  "what" is the subject of the message. */
-extern void store_require_local(const char *what, const char *hint);
+/* Raises 42501 or 25006 for a caller that could not write.  "id" may be NULL. */
+extern void store_require_writable(const KeyId *id);
 
-/* Raise 42501 or 25006 for a caller that could not.  "id" may be NULL. */
-extern void store_require_readable(void);
-extern void store_require_writable(const StoreKey *id);
+/* Makes a write to a table on other nodes commit together with this transaction's keys. */
+extern void store_join_commit(void);
 
-/* Reads under the transaction's snapshot.  Never waits or writes. */
-extern void store_read(const StoreKey *id, Entry *entry);
+/* Reads an entry under the transaction's snapshot.  Never waits or writes. */
+extern void store_read(const KeyId *id, Entry *entry);
 
-/* The latest committed entry, for an answer that must be as durable as a write. */
-extern void store_read_durably(const StoreKey *id, Entry *entry);
+/* Reads the latest committed entry, for an answer that must be as durable as a write. */
+extern void store_read_durably(const KeyId *id, Entry *entry);
 
-/* In a read-only transaction this only reads, and any write raises 25006. */
-extern bool store_lock(const StoreKey *id, TimestampTz wait, int flags, Entry *entry);
+/*
+ * Waits until no other open transaction has the key, locks it, and reads its entry.
+ * In a read-only transaction it only reads, and any write then raises 25006.
+ */
+extern bool store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry);
+
+/* Ends store_lock.  It does nothing to an entry that is not locked. */
 extern void store_unlock(Entry *entry);
 
-/* Insert or replace, from entry->row or entry->work. */
+/* Inserts or replaces the key's row, from entry->row. */
 extern void store_write_row(Entry *entry);
+
+/* Inserts or replaces the work row, from entry->work. */
 extern void store_write_work(Entry *entry);
+
+/* Removes the work row, if there is one. */
 extern void store_delete_work(Entry *entry);
 
-/* Removes the key, with any work row. */
+/* Removes the key and any work row.  Others call key_delete, which tells the task's lane. */
 extern void store_delete(Entry *entry);
 
 /* In place of store_unlock: keeps the key until store_drop_hold or a rollback. */
 extern StoreHold store_hold(Entry *entry);
 
-/* Lets a batch keep more of its keys without writing a row for each, if there is room. */
-extern void store_expect_holds(int count);
-
-/* Write or give up a held key.  The hold stays, in case a savepoint undoes them. */
+/* Writes the row of a key that is held.  The hold stays, in case a savepoint undoes the write. */
 extern void store_write_held(StoreHold hold, const KeyRow *row);
-extern void store_vacate_held(StoreHold hold, const StoreKey *id);
 
-/* "owner" is the resource owner of the subtransaction that the hold belongs to. */
-extern void store_drop_hold(StoreHold hold, const StoreKey *id, ResourceOwner owner);
-
-/* Tells store that a rollback, or the end of the transaction, dropped a hold. */
-extern void store_hold_lost(StoreHold hold);
+/* Removes a hold's placeholder, for a key that is given up.  The hold stays here too. */
+extern void store_vacate_held(StoreHold hold, const KeyId *id);
 
 /*
- * A walk over the keys that look expired, which may span transactions.  Each
- * step returns a List of StoreKey, maybe empty, to be checked again under the lock.
+ * Ends a hold.  "owner" is the resource owner of the subtransaction that has its lock,
+ * or NULL if the end of that transaction is releasing the lock anyway.
  */
+extern void store_drop_hold(StoreHold hold, const KeyId *id, ResourceOwner owner);
+
+/* A new version 4 UUID. */
+extern pg_uuid_t *store_random_uuid(void);
+
+/* sweep.c.  A search of the tables, page by page, for expired keys.  It may span transactions. */
 typedef struct StoreSweep
 {
 	bool done;
-	List *groups; /* the last step's other finds, as Lists for store_delete_expired */
+	bool long_steps; /* one step reads every shard of a cluster, and may outlast a time limit */
+	List *groups;	 /* what the last step found for store_delete_expired, as Lists of KeyId */
 
 	/* Private to store. */
 	BlockNumber key_ranges;
@@ -123,8 +133,14 @@ typedef struct StoreSweep
 	BufferAccessStrategy ring;
 } StoreSweep;
 
-/* Walks that may be cut short start "anywhere", so that together they reach every key. */
+/* Whether sweeps belong on this server.  One sweep from a coordinator covers its cluster. */
+extern bool store_is_swept_here(void);
+
+/* Starts a sweep.  Those that may be cut short start "anywhere", so that together they reach every
+ * key. */
 extern void store_sweep_begin(StoreSweep *sweep, bool anywhere);
+
+/* Reads the next pages.  Returns a List of KeyId, to be judged again under each key's lock. */
 extern List *store_sweep_step(StoreSweep *sweep);
 
 /* Deletes those of a group's keys that are still expired and not in use, and counts them. */

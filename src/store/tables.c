@@ -13,8 +13,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_extension.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
@@ -22,47 +20,49 @@
 #include "parser/parse_relation.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "store/queue.h"
-#include "store/tables.h"
+#include "citus/citus.h"
+#include "common/catalog.h"
+#include "store/internal.h"
 
 #define SCHEMA "idempotency"
-#define MAX_OWN_INDEXES 4
-
-/* An index that is scanned directly.  In "columns", "-" stands for an expression. */
-typedef struct OwnIndex
-{
-	const char *name;
-	const char *columns;
-} OwnIndex;
 
 typedef struct Table
 {
 	const char *name;
-	OwnIndex indexes[MAX_OWN_INDEXES]; /* besides a primary key on (key, scope) */
-
 	bool valid;
 	uint64 generation;
 	Oid relid;
-	Oid index_ids[MAX_OWN_INDEXES];
 	bool only_own_indexes;
-	bool distributed;
 	Oid reader; /* the last role found to have the privilege */
 	Oid writer;
 } Table;
 
+/* In "columns", "-" stands for an expression. */
+typedef struct WalkedIndex
+{
+	TableId table;
+	const char *name;
+	const char *columns;
+	Oid id;
+} WalkedIndex;
+
 static Table tables[TABLE_COUNT] = {
 	[TABLE_KEYS] = {"keys"},
-	[TABLE_WORK] = {"_work",
-					{{INDEX_BY_PRIORITY, "queue stage priority - submitted_at due_at"},
-					 {INDEX_BY_TIME, "queue stage due_at"},
-					 {INDEX_BY_LANE, "queue lane holds_lane submitted_at run_id"},
-					 {INDEX_BY_STOP, "queue stops_at"}}},
-	[TABLE_LANE_CHECKS] = {"_lane_checks", {{INDEX_LANE_CHECKS, "queue lane id"}}},
+	[TABLE_WORK] = {"_work"},
+	[TABLE_LANE_CHECKS] = {"_lane_checks"},
+};
+
+static WalkedIndex indexes[INDEX_COUNT] = {
+	[INDEX_BY_PRIORITY] = {TABLE_WORK, "_work_by_priority",
+						   "queue stage priority - submitted_at due_at"},
+	[INDEX_BY_TIME] = {TABLE_WORK, "_work_by_time", "queue stage due_at"},
+	[INDEX_BY_LANE] = {TABLE_WORK, "_work_by_lane", "queue lane holds_lane submitted_at run_id"},
+	[INDEX_BY_STOP] = {TABLE_WORK, "_work_by_stop", "queue stops_at"},
+	[INDEX_LANE_CHECKS] = {TABLE_LANE_CHECKS, "_lane_checks_pkey", "queue lane id"},
 };
 
 static void
@@ -73,6 +73,8 @@ relation_changed(Datum unused, Oid relid)
 		{
 			tables[i].valid = false;
 			tables[i].generation++;
+			if (i == TABLE_KEYS)
+				citus_keys_table_changed();
 		}
 }
 
@@ -83,36 +85,13 @@ privileges_changed(Datum unused, int cache, uint32 hash)
 }
 
 void
-tables_init(void)
+store_init(void)
 {
 	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHOID, privileges_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, privileges_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(DATABASEOID, privileges_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, privileges_changed, (Datum) 0);
-}
-
-bool
-store_relation_is_distributed(Oid relid)
-{
-	Oid catalog_id = get_relname_relid("pg_dist_partition", PG_CATALOG_NAMESPACE);
-	Relation catalog;
-	ScanKeyData key;
-	SysScanDesc scan;
-	bool found;
-
-	if (!OidIsValid(catalog_id))
-		return false;
-	catalog = table_open(catalog_id, AccessShareLock);
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog,
-							  get_relname_relid("pg_dist_partition_logical_relid_index",
-												PG_CATALOG_NAMESPACE),
-							  true, NULL, 1, &key);
-	found = HeapTupleIsValid(systable_getnext(scan));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return found;
 }
 
 /* Scans rely on an index's columns, their order and their collation, not just on its name. */
@@ -143,7 +122,7 @@ index_fits(Relation relation, Oid index_id, const char *columns)
 
 /* InvalidOid unless the table has a usable index of that name. */
 static Oid
-find_index(Relation relation, const OwnIndex *index)
+find_index(Relation relation, const WalkedIndex *index)
 {
 	Oid index_id = get_relname_relid(index->name, RelationGetNamespace(relation));
 
@@ -196,7 +175,7 @@ find_alteration(TableId id, Relation relation, bool distributed)
 		return "a rule";
 	if (shape->constr != NULL && shape->constr->num_check > 0)
 		return "a check constraint";
-	if (!row_matches_shape(id, shape, 0))
+	if (!store_row_fits(id, shape, 0))
 		return "altered columns";
 	if (relation->rd_rel->relam != HEAP_TABLE_AM_OID || !RelationIsPermanent(relation))
 		return "storage other than a logged heap";
@@ -207,43 +186,27 @@ find_alteration(TableId id, Relation relation, bool distributed)
 	return NULL;
 }
 
-static Oid
-extension_schema(void)
-{
-	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-	Oid schema;
-
-	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
-				CStringGetDatum("idempotency"));
-	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
-	schema =
-		HeapTupleIsValid(tuple) ? ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace : InvalidOid;
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return schema;
-}
-
+/* Checks a table and finds its indexes, after an invalidation or on first use. */
 static void
 learn(TableId id, Relation relation)
 {
 	Table *table = &tables[id];
 	uint64 generation = table->generation;
 	List *others = RelationGetIndexList(relation);
+	bool distributed = citus_manages(table->relid);
 	const char *alteration;
 
-	/* Such a table knows none of the stored keys, so their work would run again. */
-	if (RelationGetNamespace(relation) != extension_schema())
+	/* A table in another schema that took the name knows none of the stored keys, so their work
+	 * would run again. */
+	if (RelationGetNamespace(relation) != catalog_extension_schema())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table idempotency.%s does not belong to the extension", table->name),
 				errhint("Give the extension's schema the name idempotency again."));
 
 	table->reader = table->writer = InvalidOid;
-	table->distributed = store_relation_is_distributed(table->relid);
-	alteration = find_alteration(id, relation, table->distributed);
+	if (id == TABLE_KEYS)
+		citus_set_keys_distributed(distributed);
+	alteration = find_alteration(id, relation, distributed);
 	if (alteration != NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("table idempotency.%s has %s, which is not supported", table->name,
@@ -251,11 +214,12 @@ learn(TableId id, Relation relation)
 				errhint("Undo that change. Only indexes and privileges may be added."));
 
 	others = list_delete_oid(others, tables_primary_key(relation));
-	for (int i = 0; i < MAX_OWN_INDEXES && table->indexes[i].name != NULL; i++)
-	{
-		table->index_ids[i] = find_index(relation, &table->indexes[i]);
-		others = list_delete_oid(others, table->index_ids[i]);
-	}
+	for (int i = 0; i < INDEX_COUNT; i++)
+		if (indexes[i].table == id)
+		{
+			indexes[i].id = find_index(relation, &indexes[i]);
+			others = list_delete_oid(others, indexes[i].id);
+		}
 	table->only_own_indexes = others == NIL;
 
 	/* The lookups above may themselves have brought an invalidation. */
@@ -305,27 +269,28 @@ tables_open(TableId id, LOCKMODE mode)
 	return relation;
 }
 
-Relation
-tables_open_index(TableId id, Relation relation, const char *name)
+void
+tables_look_at_keys(void)
 {
-	Table *table = &tables[id];
+	table_close(tables_open(TABLE_KEYS, AccessShareLock), AccessShareLock);
+}
 
-	for (int i = 0; i < MAX_OWN_INDEXES && table->indexes[i].name != NULL; i++)
+Relation
+tables_open_index(Relation relation, WalkIndex index)
+{
+	WalkedIndex *walked = &indexes[index];
+
+	/* Renaming a rebuilt index into place does not invalidate its table, so a miss is not trusted.
+	 */
+	if (!OidIsValid(walked->id))
 	{
-		if (strcmp(table->indexes[i].name, name) != 0)
-			continue;
-
-		/* Renaming a rebuilt index into place does not invalidate its table. */
-		if (!OidIsValid(table->index_ids[i]))
-		{
-			AcceptInvalidationMessages();
-			table->index_ids[i] = find_index(relation, &table->indexes[i]);
-		}
-		if (OidIsValid(table->index_ids[i]))
-			return index_open(table->index_ids[i], AccessShareLock);
+		AcceptInvalidationMessages();
+		walked->id = find_index(relation, walked);
 	}
+	if (OidIsValid(walked->id))
+		return index_open(walked->id, AccessShareLock);
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("index idempotency.%s does not exist", name),
+			errmsg("index idempotency.%s does not exist", walked->name),
 			errdetail(
 				"An index of that name does not count if it is invalid or has other columns."),
 			errhint("Create it again, as the extension's install script does."));
@@ -337,12 +302,6 @@ tables_primary_key(Relation relation)
 	if (!relation->rd_indexvalid)
 		list_free(RelationGetIndexList(relation));
 	return relation->rd_pkindex;
-}
-
-bool
-tables_distributed(void)
-{
-	return tables[TABLE_KEYS].distributed;
 }
 
 uint64
@@ -361,11 +320,4 @@ const char *
 tables_name(TableId id)
 {
 	return tables[id].name;
-}
-
-bool
-tables_holds_work(Relation relation)
-{
-	return RelationGetNamespace(relation) == extension_schema() &&
-		   row_matches_shape(TABLE_WORK, RelationGetDescr(relation), 0);
 }

@@ -60,12 +60,12 @@ CREATE TABLE idempotency._work (
   WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000);
 COMMENT ON TABLE idempotency._work IS 'private: unfinished leases and tasks, and failed tasks';
 
--- queue.c reads these.  Delayed tasks lie by due time, so that those not yet due cost nothing.
+-- work/queue.c reads these.  Delayed tasks lie by due time, so that those not yet due cost nothing.
 CREATE INDEX _work_by_priority ON idempotency._work
     (queue, stage, priority DESC, (CASE stage WHEN 'l' THEN due_at ELSE first_due END),
      submitted_at, due_at) WHERE stage IN ('r', 'l', 't');
 CREATE INDEX _work_by_time ON idempotency._work (queue, stage, due_at) WHERE stage IN ('l', 't');
--- Without run_id, writing one of two tasks of the same microsecond would swap them.
+-- run_id orders two tasks of the same microsecond, which could otherwise change places at any write.
 CREATE INDEX _work_by_lane ON idempotency._work
     (queue, lane, holds_lane DESC, submitted_at, run_id) WHERE lane IS NOT NULL AND stage <> 'f';
 CREATE INDEX _work_by_stop ON idempotency._work (queue, stops_at)
@@ -75,7 +75,7 @@ CREATE TABLE idempotency._lane_checks (
     queue text COLLATE "C" NOT NULL,
     lane  text COLLATE "C" NOT NULL,
     id    uuid NOT NULL,
-    woken boolean NOT NULL, -- its writer has woken the first task that it could see
+    woken boolean NOT NULL, -- its writer woke the first task that it could see, so it need not look again
     PRIMARY KEY (queue, lane, id)
 ) USING heap;
 COMMENT ON TABLE idempotency._lane_checks IS 'private: lanes whose first task may still be parked';

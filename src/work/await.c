@@ -9,7 +9,7 @@
 #include "utils/memutils.h"
 
 #include "common/errors.h"
-#include "keys/state.h"
+#include "keys/keys.h"
 
 static bool
 is_run(const Entry *entry, const pg_uuid_t *run_id)
@@ -22,7 +22,7 @@ static void
 raise_timeout(const Entry *entry, KeyState state, const pg_uuid_t *run_id)
 {
 	ereport(ERROR, errcode(ERRCODE_AWAIT_TIMED_OUT),
-			errmsg("timed out waiting for %s", store_key_name(&entry->id)),
+			errmsg("timed out waiting for %s", key_id_name(&entry->id)),
 			state == KEY_MISSING	 ? errdetail("There is no such key.")
 			: !is_run(entry, run_id) ? errdetail("The key belongs to another run.")
 									 : errdetail("It is still unfinished: its state is %s.",
@@ -35,7 +35,7 @@ SQL_ENTRY_POINT(idempotency_await);
 Datum
 idempotency_await(PG_FUNCTION_ARGS)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 	const Interval *timeout = DatumGetIntervalP(arg_required(fcinfo, 2, "timeout"));
 	const pg_uuid_t *run_id = arg_given(fcinfo, 3) ? PG_GETARG_UUID_P(3) : NULL;
 	MemoryContext per_look =
@@ -48,7 +48,7 @@ idempotency_await(PG_FUNCTION_ARGS)
 	span_require_not_negative(timeout, "timeout");
 	if (IsolationUsesXactSnapshot())
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-				errmsg("cannot await %s above READ COMMITTED", store_key_name(&id)),
+				errmsg("cannot await %s above READ COMMITTED", key_id_name(&id)),
 				errdetail("This transaction's snapshot would never show it finish."),
 				errhint("Call await in a READ COMMITTED transaction."));
 

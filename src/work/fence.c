@@ -7,34 +7,25 @@
 #include "access/xact.h"
 
 #include "common/errors.h"
+#include "common/transaction.h"
 #include "work/work.h"
 
-static int64 transaction_mark;
-
-static void
-at_transaction_event(XactEvent event, void *unused)
-{
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		transaction_mark = 0;
-}
-
-void
-fence_init(void)
-{
-	RegisterXactCallback(at_transaction_event, NULL);
-}
-
-/* A transaction id would not do: it means nothing on another node, or after a restore. */
+/* It is random, because a transaction id means nothing on another node or after a restore. */
 int64
 fence_transaction_mark(void)
 {
-	while (transaction_mark == 0)
-		if (!pg_strong_random(&transaction_mark, sizeof(transaction_mark)))
+	static uint64 transaction;
+	static int64 mark;
+
+	if (transaction_is_new(&transaction))
+		mark = 0;
+	while (mark == 0)
+		if (!pg_strong_random(&mark, sizeof(mark)))
 			elog(ERROR, "could not generate a random number");
-	return transaction_mark;
+	return mark;
 }
 
-/* Returns why not, or NULL if the fence is the key's last. */
+/* Sets "status" if the fence is the key's latest.  Otherwise returns why it is refused. */
 static const char *
 judge(const Entry *entry, int64 fence, FenceStatus *status)
 {
@@ -75,7 +66,7 @@ describe_end(FenceStatus status, FenceStatus tolerated)
 }
 
 FenceStatus
-fence_lock(const StoreKey *id, int64 fence, FenceStatus tolerated, Entry *entry)
+fence_lock(const KeyId *id, int64 fence, FenceStatus tolerated, Entry *entry)
 {
 	FenceStatus status = FENCE_HOLDS;
 	const char *refusal;
@@ -88,7 +79,7 @@ fence_lock(const StoreKey *id, int64 fence, FenceStatus tolerated, Entry *entry)
 		refusal = describe_end(status, tolerated);
 	if (refusal != NULL)
 		ereport(ERROR, errcode(ERRCODE_KEY_NOT_HELD),
-				errmsg("%s is not held with this fence", store_key_name(id)),
+				errmsg("%s is not held with this fence", key_id_name(id)),
 				errdetail_internal("%s", refusal),
 				errhint("Stop this attempt and roll back. idempotency.lookup shows where the key "
 						"stands."));

@@ -1,16 +1,17 @@
 /*
  * finish.c
- *	  complete, fail and release: of a claim, or with a fence.
+ *	  complete, fail and release.
+ *
+ * One SQL function serves both kinds of caller.  With a fence, it ends a lease or a task
+ * here.  Without one, it ends a claim, which keys/claim.c does.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "utils/builtins.h"
 
 #include "common/errors.h"
 #include "common/json_object.h"
 #include "common/settings.h"
-#include "keys/held.h"
 #include "work/lane.h"
 #include "work/work.h"
 
@@ -29,7 +30,7 @@ check_required(const Entry *entry, Jsonb *result)
 		if (member == NULL || member->type == jbvNull)
 			ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
 					errmsg("result for %s lacks the required member \"%s\"",
-						   store_key_name(&entry->id), TextDatumGetCString(names[i])),
+						   key_id_name(&entry->id), TextDatumGetCString(names[i])),
 					errhint("Check that the work really happened, then complete it with that "
 							"member, or call fail or release."));
 	}
@@ -41,7 +42,7 @@ finish_fenced(Entry *entry, const Outcome *outcome)
 	if (setting_require_committed_lease && entry->work.granted_by != 0 &&
 		entry->work.granted_by == fence_transaction_mark())
 		ereport(ERROR, errcode(ERRCODE_WRONG_BOUNDARY),
-				errmsg("the lease on %s was never committed", store_key_name(&entry->id)),
+				errmsg("the lease on %s was never committed", key_id_name(&entry->id)),
 				errdetail("A crash would have erased the lease, but not the outside work."),
 				errhint("Commit after lease and before the work. For work inside this database, "
 						"use claim."));
@@ -52,22 +53,12 @@ finish_fenced(Entry *entry, const Outcome *outcome)
 	held_note_finished();
 }
 
-static Size
-arg_size(FunctionCallInfo fcinfo, int n)
-{
-	return arg_given(fcinfo, n) ? toast_raw_datum_size(PG_GETARG_DATUM(n)) - VARHDRSZ : 0;
-}
-
 static Datum
 finish(FunctionCallInfo fcinfo, bool failed)
 {
-	StoreKey id = key_arg_id(fcinfo);
-	Outcome outcome = {.failed = failed};
+	KeyId id = key_arg_id(fcinfo);
+	Outcome outcome = key_arg_outcome(fcinfo, &id, failed);
 	Entry entry;
-
-	key_check_size(&id, "result", arg_size(fcinfo, 2) + arg_size(fcinfo, 4));
-	outcome.result = (Stored *) arg_jsonb(fcinfo, 2);
-	outcome.body = arg_given(fcinfo, 4) ? PG_GETARG_BYTEA_PP(4) : NULL;
 
 	if (!arg_given(fcinfo, 3))
 		claim_finish(&id, &outcome);
@@ -103,7 +94,7 @@ SQL_ENTRY_POINT(idempotency_release);
 Datum
 idempotency_release(PG_FUNCTION_ARGS)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 	Release release = {.retry_in = arg_interval(fcinfo, 3),
 					   .error = key_arg_stored(fcinfo, 4, &id, "error"),
 					   .doubtful = arg_bool(fcinfo, 5, false)};
@@ -116,7 +107,7 @@ idempotency_release(PG_FUNCTION_ARGS)
 	{
 		if (release.doubtful && held_find(&id) != NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a claim on %s cannot have an unknown outcome", store_key_name(&id)),
+					errmsg("a claim on %s cannot have an unknown outcome", key_id_name(&id)),
 					errhint("Use idempotency.lease for work outside this database."));
 		claim_release(&id);
 		PG_RETURN_VOID();
@@ -126,7 +117,8 @@ idempotency_release(PG_FUNCTION_ARGS)
 	if (!arg_given(fcinfo, 5))
 		release.doubtful = entry.work.doubtful;
 
-	/* A released key that is unknown moves only when told that the work did not happen. */
+	/* Releasing twice changes nothing, unless the second call says that unknown work did not
+	 * happen. */
 	if (repeated || (entry.work.lease_until == NEVER && release.doubtful))
 	{
 		store_unlock(&entry);

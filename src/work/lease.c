@@ -17,7 +17,7 @@ lease_arg_at_most_once(FunctionCallInfo fcinfo, int n)
 }
 
 const Stored *
-lease_arg_required(FunctionCallInfo fcinfo, int n, const StoreKey *id)
+lease_arg_required(FunctionCallInfo fcinfo, int n, const KeyId *id)
 {
 	ArrayType *names;
 	int count;
@@ -52,7 +52,7 @@ static bool
 is_same_holder(const Entry *entry, const text *holder)
 {
 	return holder != NULL && entry->work.holder != NULL &&
-		   store_text_compare(holder, entry->work.holder) == 0;
+		   compare_as_bytes(holder, entry->work.holder) == 0;
 }
 
 SQL_ENTRY_POINT(idempotency_lease);
@@ -100,7 +100,7 @@ SQL_ENTRY_POINT(idempotency_renew);
 Datum
 idempotency_renew(PG_FUNCTION_ARGS)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 	int64 fence = DatumGetInt64(arg_required(fcinfo, 2, "fence"));
 	const Interval *duration = arg_duration(fcinfo, 3, "duration");
 	Entry entry;
@@ -109,12 +109,13 @@ idempotency_renew(PG_FUNCTION_ARGS)
 
 	(void) fence_lock(&id, fence, FENCE_HOLDS, &entry);
 
-	/* The deadline bars more time, but takes back none that was granted. */
+	/* A renewal cannot go past the task's deadline, unless the lease was already granted beyond it.
+	 */
 	latest = work->deadline_at;
 	if (work->lease_until != NEVER)
 		latest = Max(latest, work->lease_until);
 	work->lease_until = Min(work_lease_end(entry.now, duration), latest);
-	work->preempted = take_preempts(work, entry.now);
+	work->preempted = take_would_preempt(work, entry.now);
 	work_save(&entry);
 	store_unlock(&entry);
 	return result_row(fcinfo, column_value(TimestampTzGetDatum(work->lease_until)),
@@ -126,7 +127,7 @@ SQL_ENTRY_POINT(idempotency_checkpoint);
 Datum
 idempotency_checkpoint(PG_FUNCTION_ARGS)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 	int64 fence = DatumGetInt64(arg_required(fcinfo, 2, "fence"));
 	const text *step = key_arg_name(fcinfo, 3, "step", MAX_KEY_BYTES);
 	Jsonb *result = key_arg_stored(fcinfo, 4, &id, "result");

@@ -11,7 +11,7 @@
 
 #include "common/counters.h"
 #include "common/json_object.h"
-#include "keys/digest.h"
+#include "store/walk.h"
 #include "work/lane.h"
 #include "work/work.h"
 
@@ -26,11 +26,10 @@ typedef struct Limits
 } Limits;
 
 static void
-refuse_stop_when(const StoreKey *id, const char *problem)
+refuse_stop_when(const KeyId *id, const char *problem)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid stop_when for %s", store_key_name(id)),
-			errdetail_internal("%s", problem),
+			errmsg("invalid stop_when for %s", key_id_name(id)), errdetail_internal("%s", problem),
 			errhint("Pass an object such as {\"found\": true, \"max_attempts\": 3, "
 					"\"deadline_seconds\": 120}."));
 }
@@ -54,7 +53,7 @@ extract_limit(Limits *limits, const char *name, double *number)
 }
 
 static void
-read_stop_when(Limits *limits, const StoreKey *id)
+read_stop_when(Limits *limits, const KeyId *id)
 {
 	double number;
 
@@ -82,7 +81,7 @@ read_stop_when(Limits *limits, const StoreKey *id)
 }
 
 static Limits
-arg_limits(FunctionCallInfo fcinfo, const StoreKey *id)
+arg_limits(FunctionCallInfo fcinfo, const KeyId *id)
 {
 	Limits limits = {
 		.max_attempts = arg_int_between(fcinfo, 5, "max_attempts", 10, 1, PG_INT32_MAX),
@@ -95,7 +94,7 @@ arg_limits(FunctionCallInfo fcinfo, const StoreKey *id)
 	return limits;
 }
 
-/* NEVER stands for now. */
+/* Returns NEVER if none was given, which the caller takes for now. */
 static TimestampTz
 arg_run_at(FunctionCallInfo fcinfo, int n)
 {
@@ -133,12 +132,14 @@ submit_answer(FunctionCallInfo fcinfo, const Entry *entry, bool submitted)
 
 /* Locks the key only if it is missing, so that a repeat never waits for the task's worker. */
 static KeyState
-find_or_lock(const StoreKey *id, Entry *entry)
+find_or_lock(const KeyId *id, Entry *entry)
 {
 	KeyState state = KEY_MISSING;
 
-	/* Under SERIALIZABLE that read would conflict with the submission of other keys. */
 	key_refuse_own_claim(id);
+
+	/* Under SERIALIZABLE this read would take a predicate lock, and conflict with other keys'
+	 * submits. */
 	if (!IsolationIsSerializable())
 	{
 		store_read_durably(id, entry);
@@ -179,7 +180,7 @@ idempotency_submit(PG_FUNCTION_ARGS)
 		return submit_answer(fcinfo, &entry, false);
 	}
 
-	store_require_local("submit", TASKS_ARE_LOCAL_HINT);
+	walk_require_possible("submit");
 	work_start(&entry, &call, at_most_once);
 	work->queue = queue;
 	work->lane = lane;

@@ -13,17 +13,15 @@
 #include "utils/memutils.h"
 
 #include "common/counters.h"
-#include "store/locks.h"
-#include "store/queue.h"
 #include "work/lane.h"
-#include "work/tidy.h"
+#include "work/queue.h"
 #include "work/work.h"
 
 #define URGENT_PRIORITY 90
 #define PREEMPTIBLE_BELOW 60
 #define NO_QUOTA (-1)
 
-/* Tasks this near the front will soon run, and are not worth parking. */
+/* A take passes this many tasks behind busy lanes before it parks any, since they will soon run. */
 #define BLOCKED_BEFORE_PARKING 16
 
 typedef struct Take
@@ -47,15 +45,15 @@ typedef struct Take
 } Take;
 
 bool
-take_preempts(const WorkRow *holder, TimestampTz now)
+take_would_preempt(const WorkRow *running, TimestampTz now)
 {
 	DueScan *scan;
 	const WorkRow *task;
 	Tidy tidy;
 
-	if (holder->queue == NULL || holder->priority >= PREEMPTIBLE_BELOW || store_is_distributed())
+	if (running->queue == NULL || running->priority >= PREEMPTIBLE_BELOW || !walk_is_possible())
 		return false;
-	scan = queue_due_begin(holder->queue, now, URGENT_PRIORITY, MAX_PRIORITY);
+	scan = queue_due_begin(running->queue, now, URGENT_PRIORITY, MAX_PRIORITY);
 	do
 		task = queue_due_next(scan);
 	while (task != NULL && (key_work_state(task, now) != KEY_QUEUED ||
@@ -63,7 +61,7 @@ take_preempts(const WorkRow *holder, TimestampTz now)
 	queue_due_end(scan);
 	if (task != NULL)
 		return true;
-	tidy_begin(&tidy, holder->queue, now);
+	tidy_begin(&tidy, running->queue, now);
 	return tidy_stalled_lanes(&tidy, now, URGENT_PRIORITY, MAX_PRIORITY) != NIL;
 }
 
@@ -86,14 +84,16 @@ static void
 take_in_lane(Take *take, Entry *entry)
 {
 	const WorkRow *work = &entry->work;
-	StoreKey lane = {work->queue, work->lane};
-	LOCKTAG tag = locks_tag(SPACE_LANE_TAKE, &lane);
+	LOCKTAG tag = locks_tag(SPACE_LANE_TAKE, locks_hash(work->queue, work->lane));
 
-	/* A lapsed task holds its lane, since its worker may yet finish, until it is taken over. */
+	/*
+	 * A task whose lease ran out still holds its lane, since its worker may yet finish.  If an
+	 * older task has joined the lane meanwhile, this one is released so that the older goes first.
+	 */
 	if (work->holds_lane && lane_has_older(work))
 	{
 		work_release(entry, &(Release){.retry_in = &(Interval){0}});
-		lane_advance(&lane);
+		lane_advance(lane_of(work));
 		take->lane_moved = true;
 		return;
 	}
@@ -104,20 +104,21 @@ take_in_lane(Take *take, Entry *entry)
 	locks_release(&tag, ExclusiveLock);
 }
 
-/* False if the lead's key was deleted by hand, and left it behind. */
+/* Hands a task out if it is still due under its key's lock.  False if plain SQL has deleted its
+ * key. */
 static bool
-try_to_take(Take *take, const WorkRow *lead)
+try_to_take(Take *take, const WorkRow *candidate)
 {
 	Entry entry;
 	bool same_run;
 
-	if (!store_lock(&lead->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
+	if (!store_lock(&candidate->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
 		return true;
 	same_run = entry.exists && entry.row.run_id != NULL &&
-			   memcmp(entry.row.run_id, lead->run_id, UUID_LEN) == 0;
+			   memcmp(entry.row.run_id, candidate->run_id, UUID_LEN) == 0;
 	if (same_run && key_state(&entry) == KEY_QUEUED && entry.work.run_at <= entry.now)
 	{
-		if (lead->lane != NULL)
+		if (candidate->lane != NULL)
 			take_in_lane(take, &entry);
 		else
 			hand_out(take, &entry);
@@ -127,25 +128,25 @@ try_to_take(Take *take, const WorkRow *lead)
 }
 
 static void
-consider(Take *take, const WorkRow *lead)
+consider(Take *take, const WorkRow *candidate)
 {
 	MemoryContext caller = MemoryContextSwitchTo(take->per_task);
 	bool untidy;
 
-	if (key_work_state(lead, take->now) != KEY_QUEUED)
+	if (key_work_state(candidate, take->now) != KEY_QUEUED)
 		untidy = true;
-	else if (lead->lane != NULL && !queue_leads_lane(lead))
+	else if (candidate->lane != NULL && !queue_leads_lane(candidate))
 		untidy = ++take->blocked > BLOCKED_BEFORE_PARKING;
 	else
-		untidy = !try_to_take(take, lead);
+		untidy = !try_to_take(take, candidate);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(take->per_task);
 	if (untidy)
-		tidy_add(&take->tidy, lead);
+		tidy_add(&take->tidy, candidate);
 }
 
 static void
-walk_queue(Take *take, int wanted)
+search_queue(Take *take, int wanted)
 {
 	ListCell *cell;
 
@@ -155,17 +156,18 @@ walk_queue(Take *take, int wanted)
 		return;
 	foreach (cell,
 			 tidy_stalled_lanes(&take->tidy, take->now, take->min_priority, take->max_priority))
-		lane_wake(lfirst(cell));
+		lane_wake(*(Lane *) lfirst(cell));
 
 	do
 	{
 		DueScan *scan =
 			queue_due_begin(take->queue, take->now, take->min_priority, take->max_priority);
-		const WorkRow *lead;
+		const WorkRow *candidate;
 
 		take->lane_moved = false;
-		while (take->taken < wanted && !take->lane_moved && (lead = queue_due_next(scan)) != NULL)
-			consider(take, lead);
+		while (take->taken < wanted && !take->lane_moved &&
+			   (candidate = queue_due_next(scan)) != NULL)
+			consider(take, candidate);
 		queue_due_end(scan);
 	} while (take->lane_moved);
 }
@@ -179,15 +181,15 @@ run_pass(Take *take)
 	if (take->max_running == NO_QUOTA)
 	{
 		take->now = GetCurrentTimestamp();
-		walk_queue(take, take->max_tasks);
+		search_queue(take, take->max_tasks);
 		return;
 	}
 
-	tag = locks_tag(SPACE_QUOTA, &(StoreKey){take->queue, take->queue});
+	tag = locks_tag(SPACE_QUOTA, locks_hash(take->queue, take->queue));
 	locks_take(&tag, ExclusiveLock);
 	take->now = GetCurrentTimestamp();
 	room = take->max_running - queue_count_running(take->queue, take->now);
-	walk_queue(take, Min(room, take->max_tasks));
+	search_queue(take, Min(room, take->max_tasks));
 	locks_release(&tag, ExclusiveLock);
 }
 
@@ -222,7 +224,7 @@ idempotency_take(PG_FUNCTION_ARGS)
 		arg_int_between(fcinfo, 5, "max_priority", MAX_PRIORITY, take.min_priority, MAX_PRIORITY);
 	take.max_running = arg_int_between(fcinfo, 6, "max_running", NO_QUOTA, 0, PG_INT32_MAX);
 	store_require_writable(NULL);
-	store_require_local("take", TASKS_ARE_LOCAL_HINT);
+	walk_require_possible("take");
 	result_set_begin(fcinfo);
 
 	take.per_task =

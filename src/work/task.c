@@ -1,11 +1,12 @@
 /*
  * task.c
- *	  report, cancel and retry.
+ *	  Reporting on a task, cancelling it, and queueing it again.
  */
 #include "postgres.h"
 
 #include "utils/fmgrprotos.h"
 
+#include "store/walk.h"
 #include "work/lane.h"
 #include "work/work.h"
 
@@ -28,7 +29,7 @@ SQL_ENTRY_POINT(idempotency_report);
 Datum
 idempotency_report(PG_FUNCTION_ARGS)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 	int64 fence = DatumGetInt64(arg_required(fcinfo, 2, "fence"));
 	Release release = {.retry_in = arg_interval(fcinfo, 4)};
 	Entry entry;
@@ -42,7 +43,7 @@ idempotency_report(PG_FUNCTION_ARGS)
 		store_unlock(&entry);
 	else if (!is_task(&entry))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s is not a task", store_key_name(&id)),
+				errmsg("%s is not a task", key_id_name(&id)),
 				errhint("End a lease with complete, fail or release."));
 	else if (reaches_goal(&entry.work, release.error))
 		finish_fenced(&entry, &(Outcome){.result = (Stored *) release.error});
@@ -57,7 +58,7 @@ idempotency_report(PG_FUNCTION_ARGS)
 static KeyState
 lock_task(FunctionCallInfo fcinfo, Entry *entry)
 {
-	StoreKey id = key_arg_id(fcinfo);
+	KeyId id = key_arg_id(fcinfo);
 
 	store_require_writable(&id);
 	(void) store_lock(&id, WAIT_FOREVER, LOCK_EXISTING, entry);
@@ -96,7 +97,7 @@ idempotency_retry(PG_FUNCTION_ARGS)
 		store_unlock(&entry);
 		PG_RETURN_BOOL(false);
 	}
-	store_require_local("retry", TASKS_ARE_LOCAL_HINT);
+	walk_require_possible("retry");
 
 	entry.row = (KeyRow){.state = ROW_UNFINISHED,
 						 .origin = ORIGIN_TASK,

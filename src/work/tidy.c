@@ -2,27 +2,27 @@
  * tidy.c
  *	  The housekeeping that a take finds on its way.
  *
- * A row that a take has written is closed to everyone else until it commits.
- * So a take that may sleep writes nothing but what leads it to a task, and
- * leaves the rest for when it returns.
+ * A take meets tasks that it cannot hand out: stopped, expired, unknown, or behind a busy
+ * lane.  Writing that down takes them out of the index, so that later takes need not pass them.
+ * But nobody else can touch a row that a take has written until it commits, and a take with a
+ * timeout may sleep.  So it only collects them while it searches, and writes when it returns.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "store/queue.h"
 #include "work/lane.h"
-#include "work/tidy.h"
+#include "work/queue.h"
 #include "work/work.h"
 
-/* More could outlast every statement_timeout, and then none would ever be committed. */
+/* Tidying more could outlast a statement_timeout, and be rolled back at every attempt. */
 #define MAX_UNTIDY_TASKS 10000
 
 typedef struct UntidyTask
 {
-	StoreKey *id;
-	StoreKey *lane;
+	KeyId *id;
+	Lane *lane;
 } UntidyTask;
 
 void
@@ -33,26 +33,29 @@ tidy_add(Tidy *tidy, const WorkRow *task)
 	if (list_length(tidy->tasks) >= MAX_UNTIDY_TASKS)
 		return;
 	untidy = palloc(sizeof(UntidyTask));
-	untidy->id = queue_copy_names(task->id.scope, task->id.key);
-	untidy->lane = task->lane != NULL ? queue_copy_names(task->queue, task->lane) : NULL;
+	untidy->id = key_id_copy(PointerGetDatum(task->id.scope), PointerGetDatum(task->id.key));
+	untidy->lane = task->lane != NULL ? lane_copy(lane_of(task)) : NULL;
 	tidy->tasks = lappend(tidy->tasks, untidy);
 }
 
-/* A stopped task may have a low priority or a late run_at, and yet hold up an urgent one. */
+/*
+ * A stopped task that is first in its lane holds up those behind it.  take might never meet
+ * it, because of its priority or its run_at, so it is looked for by its stop time.
+ */
 void
 tidy_begin(Tidy *tidy, const text *queue, TimestampTz now)
 {
-	IndexWalk *walk = queue_walk_stopped(queue, now);
+	Walk *walk = queue_walk_stopped(queue, now);
 	const WorkRow *task;
 
-	*tidy = (Tidy){.checked_lanes = queue_checked_lanes(queue)};
-	while ((task = queue_walk_next(walk)) != NULL)
+	*tidy = (Tidy){.checked_lanes = lanes_to_check(queue)};
+	while ((task = walk_next(walk)) != NULL)
 	{
 		tidy_add(tidy, task);
 		if (queue_leads_lane(task))
-			tidy->stopped_lanes = lappend(tidy->stopped_lanes, queue_copy_names(queue, task->lane));
+			tidy->stopped_lanes = lappend(tidy->stopped_lanes, lane_copy(lane_of(task)));
 	}
-	queue_walk_end(walk);
+	walk_end(walk);
 }
 
 List *
@@ -63,7 +66,7 @@ tidy_stalled_lanes(const Tidy *tidy, TimestampTz now, int min_priority, int max_
 
 	foreach (cell, list_concat_copy(tidy->checked_lanes, tidy->stopped_lanes))
 	{
-		int priority = lane_offer(lfirst(cell), now);
+		int priority = lane_offer(*(Lane *) lfirst(cell), now);
 
 		if (priority >= min_priority && priority <= max_priority)
 			stalled = lappend(stalled, lfirst(cell));
@@ -75,15 +78,15 @@ static void
 tidy_task(const UntidyTask *task)
 {
 	Entry entry;
-	bool settled;
+	bool finished;
 	bool gone;
 
 	if (!store_lock(task->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
 		return;
 
-	/* Unless its key was deleted by hand, whoever finished it has seen to its lane. */
-	settled = entry.exists && entry.row.origin == ORIGIN_TASK && entry.row.state != ROW_UNFINISHED;
-	gone = !settled && work_settle(&entry);
+	/* If someone has finished it since the search, they have advanced its lane too. */
+	finished = entry.exists && entry.row.origin == ORIGIN_TASK && entry.row.state != ROW_UNFINISHED;
+	gone = !finished && work_catch_up(&entry);
 	if (key_state(&entry) == KEY_QUEUED && entry.work.stage != STAGE_PARKED &&
 		lane_may_park(&entry.work))
 		work_save_parked(&entry);
@@ -94,7 +97,7 @@ tidy_task(const UntidyTask *task)
 	{
 		store_unlock(&entry);
 		if (gone && task->lane != NULL)
-			lane_advance(task->lane);
+			lane_advance(*task->lane);
 	}
 }
 
@@ -113,7 +116,7 @@ tidy_finish(const Tidy *tidy, MemoryContext scratch)
 	foreach (cell, tidy->checked_lanes)
 	{
 		CHECK_FOR_INTERRUPTS();
-		lane_check(lfirst(cell));
+		lane_check(*(Lane *) lfirst(cell));
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);

@@ -1,15 +1,22 @@
--- key_state in keys/state.c has this in C.
+CREATE FUNCTION idempotency._work_state(
+    now timestamptz, stage "char", queue text, lease_until timestamptz, stops_at timestamptz,
+    expires_at timestamptz, doubtful boolean, changing boolean) RETURNS text
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'idempotency_work_state';
+COMMENT ON FUNCTION idempotency._work_state(
+    timestamptz, "char", text, timestamptz, timestamptz, timestamptz, boolean, boolean) IS
+    'private: the state of a work row, as lookup gives it, or "expired"';
+
+CREATE FUNCTION idempotency._stop_result(
+    stops_at timestamptz, deadline_at timestamptz, last_error jsonb) RETURNS jsonb
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'idempotency_stop_result';
+COMMENT ON FUNCTION idempotency._stop_result(timestamptz, timestamptz, jsonb) IS
+    'private: the result of a task that has met a stop condition';
+
 CREATE VIEW idempotency._work_states AS
 SELECT w.*,
-       CASE WHEN w.stops_at <= c.now AND idempotency._is_changing(w.tableoid, w.ctid)
-                THEN CASE WHEN w.lease_until IS NULL THEN 'queued' ELSE 'running' END
-            WHEN w.expires_at <= c.now THEN 'expired'
-            WHEN w.stage = 'f' OR w.stops_at <= c.now THEN 'failed'
-            WHEN w.lease_until > c.now THEN 'running'
-            WHEN w.doubtful THEN 'unknown'
-            WHEN w.queue IS NOT NULL THEN 'queued'
-            ELSE 'lapsed'
-       END AS state
+       idempotency._work_state(
+           c.now, w.stage, w.queue, w.lease_until, w.stops_at, w.expires_at, w.doubtful,
+           CASE WHEN w.stops_at <= c.now THEN idempotency._is_changing(w.tableoid, w.ctid) END) AS state
 FROM idempotency._work AS w, clock_timestamp() AS c(now);
 COMMENT ON VIEW idempotency._work_states IS 'private: each work row, with its state right now';
 
@@ -27,11 +34,7 @@ FROM idempotency.keys AS k LEFT JOIN idempotency._work AS w USING (scope, key)
 WHERE k.state = 'f' AND coalesce(k.expires_at > clock_timestamp(), true)
 UNION ALL
 -- Tasks that have met a stop condition, which no take has written down yet.
-SELECT scope, key,
-       jsonb_build_object(
-           'stopped', CASE WHEN stops_at >= deadline_at THEN 'deadline' ELSE 'max_attempts' END,
-           'last', last_error),
-       request, stops_at
+SELECT scope, key, idempotency._stop_result(stops_at, deadline_at, last_error), request, stops_at
 FROM idempotency._work_states
 WHERE state = 'failed' AND stage <> 'f';
 COMMENT ON VIEW idempotency.failures IS 'failed keys and stopped tasks that have not expired';

@@ -1,42 +1,55 @@
 /*
  * work.h
- *	  The state machine that leases and tasks share.
+ *	  Leases and tasks.  A task is a lease that waits in a queue for a worker.
  *
- * Every call takes a locked entry.  docs/design.md draws the states.
+ * The transitions take a locked entry.  docs/design.md draws the states.
  */
 #ifndef IDEMPOTENCY_WORK_H
 #define IDEMPOTENCY_WORK_H
 
-#include "keys/state.h"
+#include "keys/keys.h"
 
-#define TASKS_ARE_LOCAL_HINT \
-	"Keep tasks in a database whose keys are not distributed, or use lease."
-
+/* How a lease is given up. */
 typedef struct Release
 {
 	const Interval *retry_in; /* NULL: at once for a lease, after a backoff for a task */
 	Jsonb *error;
-	bool doubtful;
-	bool refund; /* give the attempt back, and skip the backoff */
+	bool doubtful; /* the work may have happened, so the key becomes "unknown" */
+	bool refund;   /* give the attempt back, and skip the backoff */
 } Release;
 
-/* machine.c.  work_start and work_grant leave the saving to the caller. */
+/* transitions.c.  Writes the row of a new lease or task, and prepares its work row for work_save.
+ */
 extern void work_start(Entry *entry, const KeyCall *call, bool at_most_once);
+
+/* Begins an attempt, under a new fence.  The caller saves it. */
 extern void work_grant(Entry *entry, const Interval *duration);
+
+/* When a lease of this duration ends. */
 extern TimestampTz work_lease_end(TimestampTz now, const Interval *duration);
+
+/* Ends an attempt without an outcome. */
 extern void work_release(Entry *entry, const Release *release);
+
+/* Stores the outcome, under the current fence. */
 extern void work_finish(Entry *entry, const Outcome *outcome);
+
+/* Makes a task fail.  A NULL reason means the stop condition that it met. */
 extern void work_stop(Entry *entry, const char *reason);
+
+/* Writes the work row, with the times that follow from it.  Stops a task whose time is up. */
 extern void work_save(Entry *entry);
+
+/* Writes it as a parked task, which take does not look at. */
 extern void work_save_parked(Entry *entry);
 
 /* Writes down what time has done to a task.  True if it has left its queue and lane. */
-extern bool work_settle(Entry *entry);
+extern bool work_catch_up(Entry *entry);
 
 /* Steps as callers get them: an object, even when there are none. */
 extern const void *work_steps(const WorkRow *work);
 
-/* fence.c */
+/* fence.c.  What became of the attempt that a fence was given for. */
 typedef enum FenceStatus
 {
 	FENCE_HOLDS,
@@ -46,20 +59,21 @@ typedef enum FenceStatus
 } FenceStatus;
 
 /* Locks the key.  Raises ID003 unless the fence holds it, or has the status "tolerated". */
-extern FenceStatus fence_lock(const StoreKey *id, int64 fence, FenceStatus tolerated, Entry *entry);
+extern FenceStatus fence_lock(const KeyId *id, int64 fence, FenceStatus tolerated, Entry *entry);
 
 /* A value that tells this transaction from every other. */
-extern void fence_init(void);
 extern int64 fence_transaction_mark(void);
 
 /* finish.c.  Checks the result against "require", then finishes and unlocks. */
 extern void finish_fenced(Entry *entry, const Outcome *outcome);
 
-/* lease.c.  Arguments that lease and submit share. */
+/* lease.c.  The "on_lapse" argument of lease and submit: whether it is 'stop'. */
 extern bool lease_arg_at_most_once(FunctionCallInfo fcinfo, int n);
-extern const Stored *lease_arg_required(FunctionCallInfo fcinfo, int n, const StoreKey *id);
 
-/* take.c */
-extern bool take_preempts(const WorkRow *holder, TimestampTz now);
+/* Their "require" argument, or NULL. */
+extern const Stored *lease_arg_required(FunctionCallInfo fcinfo, int n, const KeyId *id);
+
+/* take.c.  Whether an urgent task waits that this running one should make way for. */
+extern bool take_would_preempt(const WorkRow *running, TimestampTz now);
 
 #endif

@@ -1,0 +1,48 @@
+/*
+ * exec.h
+ *	  Running callers' SQL, and turning JSON into SQL values and back.
+ */
+#ifndef IDEMPOTENCY_EXEC_H
+#define IDEMPOTENCY_EXEC_H
+
+#include "tcop/dest.h"
+
+#include "common/call.h"
+
+/* run.c.  Argument n as a JSON array, empty for NULL.  Raises 22023 for any other shape. */
+extern Jsonb *exec_arg_params(FunctionCallInfo fcinfo, int n);
+
+/*
+ * Runs a statement or script as the caller, sends the last statement's rows to "rows"
+ * (which may be None_Receiver), and returns that statement's row count.
+ */
+extern uint64 exec_run(const text *statement, Jsonb *params, DestReceiver *rows);
+
+/* An error context callback, which shows an error's position in this SQL and not in the caller's.
+ */
+extern void exec_place_error(void *source);
+
+/*
+ * json_input.c.  What is looked up once to read a type.  It must not outlive the call:
+ * a domain's checks and a type's input function keep their running state in it, which
+ * an error or a nested call would corrupt.
+ */
+typedef struct JsonConverter JsonConverter;
+
+/* Makes one in the current memory context. */
+extern JsonConverter *json_converter_make(Oid type, int32 typmod);
+
+/*
+ * Reads a value as an assignment of a literal would, domain checks included.  JSON
+ * null is SQL NULL, an array fits an array type, an object fits a composite
+ * type, and json and jsonb take any other value as it is.
+ */
+extern Datum json_to_datum(JsonConverter *converter, JsonbValue *value, bool *isnull);
+
+/*
+ * json_output.c.  Writes a value as to_jsonb would, in the usual formats.  "type" is the
+ * one under any domains.  A container comes back as jbvBinary.  "out" may point into "value".
+ */
+extern void json_from_datum(Oid type, Datum value, bool isnull, JsonbValue *out);
+
+#endif

@@ -1,0 +1,87 @@
+/*
+ * refusals.c
+ *	  The errors that tell a caller why it cannot have a key.
+ */
+#include "postgres.h"
+
+#include "common/counters.h"
+#include "common/errors.h"
+#include "keys/keys.h"
+
+void
+key_refuse_own_claim(const KeyId *id)
+{
+	if (held_find(id) != NULL)
+		ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
+				errmsg("%s is in progress", key_id_name(id)),
+				errdetail("This transaction has claimed it, and has not finished it."),
+				errhint("Call complete, fail or release first. Note that (claim(...)).* calls "
+						"claim once for each column: put it in FROM."));
+}
+
+bool
+key_request_matches(const Entry *entry, const pg_uuid_t *digest)
+{
+	return digest == NULL || entry->row.digest == NULL ||
+		   memcmp(digest, entry->row.digest, UUID_LEN) == 0;
+}
+
+void
+key_check_request(const Entry *entry, const pg_uuid_t *digest)
+{
+	if (key_request_matches(entry, digest))
+		return;
+	counters_add(COUNTER_MISMATCHES, 1);
+	ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
+			errmsg("%s was used with a different request", key_id_name(&entry->id)),
+			errdetail("It was %s at %s.",
+					  entry->row.state == ROW_UNFINISHED ? "first used"
+					  : entry->row.state == ROW_FAILED	 ? "failed"
+														 : "completed",
+					  timestamptz_to_str(entry->row.written_at)),
+			errhint("Send the original request to get its result, or use a new key for a new "
+					"request."));
+}
+
+static char *
+describe_progress(const Entry *entry, KeyState state)
+{
+	if (state == KEY_ISSUED)
+		return "It is a token that has not been redeemed.";
+	if (state == KEY_QUEUED)
+		return "It is a task that waits for a worker.";
+	if (state == KEY_RUNNING)
+		return psprintf("It is leased until %s.", timestamptz_to_str(entry->work.lease_until));
+	if (entry->now < entry->work.run_at)
+		return psprintf("It was released, and may be leased again at %s.",
+						timestamptz_to_str(entry->work.run_at));
+	return "Its lease ran out or was released.";
+}
+
+static const char *
+advise_on_progress(const Entry *entry, KeyState state)
+{
+	if (state == KEY_ISSUED)
+		return "Use idempotency.redeem for a token.";
+	if (state == KEY_LAPSED)
+		return "Use idempotency.lease to take it over.";
+
+	/* A worker takes over a task that is given up, but only a new request takes over a lease. */
+	return entry->work.queue != NULL ? "Try again later, or use idempotency.await."
+									 : "Send the request again later.";
+}
+
+void
+key_raise_unfinished(const Entry *entry, KeyState state)
+{
+	if (state == KEY_UNKNOWN)
+		ereport(ERROR, errcode(ERRCODE_OUTCOME_UNKNOWN),
+				errmsg("the outcome of %s is unknown", key_id_name(&entry->id)),
+				errdetail("Its work may or may not have happened."),
+				errhint("Find out, then call complete, fail or release(outcome_unknown => false) "
+						"with the fence shown in idempotency.pending."));
+	ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
+			errmsg("%s is in progress", key_id_name(&entry->id)),
+			errdetail_internal("%s", describe_progress(entry, state)),
+			errhint("%s", advise_on_progress(entry, state)));
+}

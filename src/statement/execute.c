@@ -1,0 +1,87 @@
+/*
+ * execute.c
+ *	  Claim, work and complete in one call.
+ */
+#include "postgres.h"
+
+#include "common/errors.h"
+#include "exec/exec.h"
+#include "keys/keys.h"
+#include "statement/row_collector.h"
+
+enum
+{
+	ARG_STATEMENT = 2,
+	ARG_PARAMS,
+	ARG_REQUEST,
+	ARG_WAIT,
+	ARG_TTL,
+	ARG_EXPECT_ROWS
+};
+
+#define ANY_ROW_COUNT (-1)
+
+static int64
+arg_expect_rows(FunctionCallInfo fcinfo)
+{
+	if (!arg_given(fcinfo, ARG_EXPECT_ROWS))
+		return ANY_ROW_COUNT;
+	if (PG_GETARG_INT64(ARG_EXPECT_ROWS) < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("expect_rows must not be negative"),
+				errhint("Pass 0 or more, or NULL to accept any row count."));
+	return PG_GETARG_INT64(ARG_EXPECT_ROWS);
+}
+
+static pg_uuid_t *
+digest_call(const text *statement, Jsonb *params, Jsonb *request)
+{
+	if (request != NULL)
+		return digest_request(request);
+	digest_begin();
+	digest_add_text(VARDATA_ANY(statement), VARSIZE_ANY_EXHDR(statement));
+	digest_add_json(&params->root);
+	return digest_end();
+}
+
+static Jsonb *
+run_work(const KeyId *id, const text *statement, Jsonb *params, int64 expected)
+{
+	DestReceiver *rows = row_collector_begin(id);
+	int64 count = (int64) exec_run(statement, params, rows);
+
+	/* SHOW, EXPLAIN, FETCH and CALL return rows without counting them. */
+	count = Max(count, row_collector_count(rows));
+	if (expected != ANY_ROW_COUNT && count != expected)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("statement for %s had a row count of %lld, not %lld", key_id_name(id),
+					   (long long) count, (long long) expected),
+				errdetail("Its work is undone, and the key is still unused."),
+				errhint("Check the statement's conditions and params, then send it again."));
+	return row_collector_end(rows, count);
+}
+
+SQL_ENTRY_POINT(idempotency_execute);
+
+Datum
+idempotency_execute(PG_FUNCTION_ARGS)
+{
+	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_EXECUTE};
+	const text *statement = DatumGetTextPP(arg_required(fcinfo, ARG_STATEMENT, "statement"));
+	Jsonb *params = exec_arg_params(fcinfo, ARG_PARAMS);
+	int64 expected = arg_expect_rows(fcinfo);
+	Outcome outcome = {0};
+	bool executed;
+
+	call.wait = key_arg_wait(fcinfo, ARG_WAIT);
+	call.ttl = key_arg_ttl(fcinfo, ARG_TTL);
+	call.digest = digest_call(statement, params, arg_jsonb(fcinfo, ARG_REQUEST));
+
+	executed = claim_begin(&call, &outcome) == CLAIM_GRANTED;
+	if (executed)
+	{
+		outcome = (Outcome){.result = (Stored *) run_work(&call.id, statement, params, expected)};
+		claim_finish(&call.id, &outcome);
+	}
+	return result_row(fcinfo, column_value(BoolGetDatum(executed)), column_pointer(outcome.result));
+}

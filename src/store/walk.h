@@ -1,0 +1,65 @@
+/*
+ * walk.h
+ *	  Reading tasks and lane checks in the order of an index.
+ *
+ * A walk sees the latest commits and this transaction's writes, whatever the
+ * isolation level, and takes no predicate locks.  A row that it returns is good until
+ * its next step, and may be out of date: lock its key, and look again before writing.
+ */
+#ifndef IDEMPOTENCY_WALK_H
+#define IDEMPOTENCY_WALK_H
+
+#include "access/skey.h"
+
+#include "store/rows.h"
+
+/* tables.sql gives their columns, by whose positions the bounds are numbered. */
+typedef enum WalkIndex
+{
+	INDEX_BY_PRIORITY,
+	INDEX_BY_TIME,
+	INDEX_BY_LANE,
+	INDEX_BY_STOP,
+	INDEX_LANE_CHECKS,
+	INDEX_COUNT
+} WalkIndex;
+
+typedef struct Walk Walk;
+
+/* Whether walks are possible, which needs the tables to be on this server. */
+extern bool walk_is_possible(void);
+
+/* Raises 0A000 for a function that needs walks where they are not possible. */
+extern void walk_require_possible(const char *function);
+
+/* Makes a bound for equality on a text column. */
+extern void bound_text_equal(ScanKey bound, AttrNumber column, const text *value);
+
+/* Starts before the first row that is within the bounds. */
+extern Walk *walk_begin(WalkIndex index, ScanKey bounds, int count);
+
+/* Starts again, with as many other bounds. */
+extern void walk_restart(Walk *walk, ScanKey bounds);
+
+/* The next task, or NULL at the end. */
+extern const WorkRow *walk_next(Walk *walk);
+
+/* The same, but it also meets the rows that open transactions have written, and says which. */
+extern const WorkRow *walk_next_or_uncommitted(Walk *walk, bool *uncommitted);
+
+/* The next row of INDEX_LANE_CHECKS, or NULL at the end. */
+extern const LaneCheckRow *walk_next_check(Walk *walk);
+
+/* Whether this transaction wrote the current row. */
+extern bool walk_is_own(Walk *walk);
+
+/* Deletes the current lane check, unless another transaction is doing so. */
+extern void walk_remove_check(Walk *walk);
+
+/* Frees a walk, and the rows that it returned are no longer valid. */
+extern void walk_end(Walk *walk);
+
+/* Stores a lane check, for a later walk to find. */
+extern void walk_add_check(const Lane *lane, bool woken);
+
+#endif

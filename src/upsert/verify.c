@@ -1,0 +1,82 @@
+/*
+ * verify.c
+ *	  Checking that a table has the given rows.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "common/errors.h"
+#include "upsert/bulk.h"
+#include "upsert/selection.h"
+
+SQL_ENTRY_POINT(idempotency_verify);
+
+static void
+verify_row(const Target *target, const Row *row)
+{
+	const Column *column;
+
+	CHECK_FOR_INTERRUPTS();
+	if (row->stored == NULL)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("verification failed: table \"%s\" has no row %s", target_name(target),
+					   row_describe(target, row)),
+				errdetail("It was given as %s.", place_name(row->place)),
+				errhint("Write the rows again, for example with put."));
+
+	column = row_difference(target, row, row->stored);
+	if (column != NULL)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("verification failed: column \"%s\" of row %s in table \"%s\" is %s, "
+					   "expected %s",
+					   column->name, row_describe(target, row), target_name(target),
+					   row_describe_value(row->stored, column), row_describe_value(row, column)),
+				errdetail("It was given as %s.", place_name(row->place)),
+				errhint("Write the rows again, for example with put."));
+}
+
+static void
+verify_no_others(const Target *target, Row *within, Comparer *identifier, List *rows)
+{
+	List *others;
+
+	rows_sort(rows);
+	others = selection_others(selection_read_identifiers(target, within, identifier), rows);
+	if (others != NIL)
+		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
+				errmsg("verification failed: table \"%s\" has the unexpected row %s",
+					   target_name(target), row_describe(target, linitial(others))),
+				errdetail_plural("%d row that matches %s was not given.",
+								 "%d rows that match %s were not given.", list_length(others),
+								 list_length(others), row_describe(target, within)),
+				errhint("Write the set again, for example with converge."));
+}
+
+Datum
+idempotency_verify(PG_FUNCTION_ARGS)
+{
+	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
+	Jsonb *json = DatumGetJsonbP(arg_required(fcinfo, 1, "rows"));
+	JsonbContainer *values = arg_given(fcinfo, 3) ? json_arg_object(fcinfo, 3, "within") : NULL;
+	Target *target = target_open(relid, AccessShareLock);
+	Row *within = values != NULL ? selection_make(target, values, "within") : NULL;
+	Comparer *identifier =
+		identifier_from_arg(target, fcinfo, 2, within != NULL ? within->columns : NULL);
+	List *rows = rows_read(target, json, within, identifier);
+	ListCell *cell;
+
+	/* One snapshot, so that the rows are right together and not each at its own time. */
+	target->snapshot = RegisterSnapshot(GetTransactionSnapshot());
+
+	bulk_read(target, QUERY_SELECT, rows, rows_columns(rows));
+	foreach (cell, rows)
+		verify_row(target, lfirst(cell));
+	if (within != NULL)
+		verify_no_others(target, within, identifier, rows);
+
+	UnregisterSnapshot(target->snapshot);
+	target_close(target);
+	PG_RETURN_VOID();
+}

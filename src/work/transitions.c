@@ -1,0 +1,235 @@
+/*
+ * transitions.c
+ *	  The transitions of a lease or a task.
+ *
+ * A transition sets the facts, such as the end of the lease.  derive_times then works out
+ * when the task stops and when the key expires if nobody touches it again.  So lapsing,
+ * stopping and expiring need no write: keys/state.c reads them off the clock.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "common/hashfn.h"
+#include "utils/fmgrprotos.h"
+
+#include "work/work.h"
+
+#define FIRST_BACKOFF (1.0 * USECS_PER_SEC)
+#define LONGEST_BACKOFF (10.0 * USECS_PER_MINUTE)
+#define LONGEST_LEASE (365000 * USECS_PER_DAY)
+#define UNIX_EPOCH_OFFSET ((POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY)
+
+static void
+derive_task_times(WorkRow *work, TimestampTz now, TimestampTz idle_from)
+{
+	bool leased = work->lease_until != NEVER;
+
+	if (work->doubtful)
+		work->stops_at = NEVER;
+	else if (work->attempt >= work->max_attempts)
+		work->stops_at = idle_from;
+	else
+		work->stops_at = Max(idle_from, work->deadline_at);
+
+	if (work->doubtful && now >= idle_from)
+	{
+		work->stage = STAGE_UNKNOWN;
+		work->due_at = NEVER;
+	}
+	else if (leased)
+	{
+		work->stage = STAGE_TAKEN;
+		work->due_at = work->lease_until;
+	}
+	else if (work->run_at <= now)
+	{
+		work->stage = STAGE_READY;
+		work->due_at = work->first_due;
+	}
+	else
+	{
+		work->stage = STAGE_LATER;
+		work->due_at = work->run_at;
+	}
+	work->holds_lane = leased || work->doubtful;
+}
+
+static void
+derive_times(WorkRow *work, TimestampTz now)
+{
+	TimestampTz idle_from = work->lease_until != NEVER ? work->lease_until : now;
+
+	if (work->queue != NULL)
+	{
+		derive_task_times(work, now, idle_from);
+		work->expires_at = span_after(work->stops_at, work->ttl);
+	}
+	else
+		work->expires_at = work->doubtful ? NEVER : span_after(idle_from, work->ttl);
+}
+
+void
+work_save(Entry *entry)
+{
+	derive_times(&entry->work, entry->now);
+	if (entry->now >= entry->work.stops_at)
+		work_stop(entry, NULL);
+	else
+		store_write_work(entry);
+}
+
+void
+work_save_parked(Entry *entry)
+{
+	derive_times(&entry->work, entry->now);
+	entry->work.stage = STAGE_PARKED;
+	store_write_work(entry);
+}
+
+void
+work_start(Entry *entry, const KeyCall *call, bool at_most_once)
+{
+	int64 last_fence = entry->exists ? entry->row.fence : 0;
+
+	entry->row = (KeyRow){.state = ROW_UNFINISHED,
+						  .origin = call->origin,
+						  .digest = call->digest,
+						  .run_id = store_random_uuid(),
+						  .written_at = entry->now,
+						  .expires_at = NEVER};
+	store_write_row(entry);
+	entry->work = (WorkRow){.id = entry->id,
+							.fence = call->origin == ORIGIN_LEASE ? last_fence : 0,
+							.run_id = entry->row.run_id,
+							.ttl = &call->ttl,
+							.at_most_once = at_most_once,
+							.run_at = entry->now,
+							.lease_until = NEVER,
+							.stops_at = NEVER,
+							.submitted_at = NEVER,
+							.first_due = NEVER,
+							.due_at = NEVER,
+							.deadline_at = NEVER};
+}
+
+/* A lease_until of NEVER means that there is no lease, so the longest one ends a little sooner. */
+TimestampTz
+work_lease_end(TimestampTz now, const Interval *duration)
+{
+	TimestampTz end = span_after(now, duration);
+
+	return end != NEVER ? end : now + LONGEST_LEASE;
+}
+
+void
+work_grant(Entry *entry, const Interval *duration)
+{
+	WorkRow *work = &entry->work;
+
+	/* The clock keeps fences rising where the last one is lost, to a purge or a restore. */
+	work->fence = Max(work->fence + 1, entry->now + UNIX_EPOCH_OFFSET);
+	work->lease_until = work_lease_end(entry->now, duration);
+	work->attempt += work->attempt < PG_INT32_MAX;
+	work->doubtful = work->at_most_once;
+	work->preempted = false;
+}
+
+/* Doubles with each attempt.  Its second half is random, so tasks that fail together spread out. */
+static int64
+backoff(const WorkRow *work)
+{
+	double longest = Min(ldexp(FIRST_BACKOFF, Min(work->attempt - 1, 32)), LONGEST_BACKOFF);
+	double jitter = murmurhash32((uint32) work->fence) / (double) PG_UINT32_MAX;
+
+	return (int64) (longest * (1 + jitter) / 2);
+}
+
+void
+work_release(Entry *entry, const Release *release)
+{
+	WorkRow *work = &entry->work;
+
+	work->run_at = entry->now;
+	if (release->retry_in != NULL)
+		work->run_at = span_after(entry->now, release->retry_in);
+	else if (work->queue != NULL && !release->refund)
+		work->run_at += backoff(work);
+
+	if (release->error != NULL)
+		work->last_error = (Stored *) release->error;
+	work->attempt -= release->refund;
+	work->lease_until = NEVER;
+	work->doubtful = release->doubtful;
+	work->preempted = false;
+	work_save(entry);
+}
+
+static void
+finish_at(Entry *entry, const Outcome *outcome, TimestampTz time, int64 fence)
+{
+	WorkRow *work = &entry->work;
+	KeyCall call = {.id = entry->id,
+					.origin = entry->row.origin,
+					.digest = entry->row.digest,
+					.ttl = *work->ttl};
+
+	entry->row = key_finished_row(&call, outcome, time);
+	entry->row.run_id = work->run_id;
+	entry->row.fence = fence;
+	store_write_row(entry);
+
+	work->holds_lane = false;
+	if (!outcome->failed || work->queue == NULL)
+	{
+		store_delete_work(entry);
+		return;
+	}
+
+	/* A failed task keeps its request and steps for retry. */
+	work->stage = STAGE_FAILED;
+	work->doubtful = false;
+	work->lease_until = work->stops_at = work->due_at = NEVER;
+	work->expires_at = entry->row.expires_at;
+	store_write_work(entry);
+}
+
+void
+work_finish(Entry *entry, const Outcome *outcome)
+{
+	finish_at(entry, outcome, entry->now, entry->work.fence);
+}
+
+/* It is stored with the fence 0, so that no worker can take this end for its own. */
+void
+work_stop(Entry *entry, const char *reason)
+{
+	Outcome outcome = {.failed = true, .result = (Stored *) key_stop_result(&entry->work, reason)};
+
+	finish_at(entry, &outcome, Min(entry->now, entry->work.stops_at), 0);
+}
+
+bool
+work_catch_up(Entry *entry)
+{
+	KeyState state = key_state(entry);
+
+	/* It has just finished, or its key was deleted by hand and left the work row behind. */
+	if (!entry->has_work)
+		store_delete_work(entry);
+	else if (state == KEY_MISSING)
+		key_delete(entry);
+	else if (state == KEY_FAILED && entry->row.state == ROW_UNFINISHED)
+		work_stop(entry, NULL);
+	else if (state == KEY_UNKNOWN && entry->work.stage == STAGE_TAKEN)
+		work_save(entry);
+	return !entry->has_work || entry->work.stage == STAGE_FAILED;
+}
+
+const void *
+work_steps(const WorkRow *work)
+{
+	if (work->steps != NULL)
+		return work->steps;
+	return JsonbValueToJsonb(&(JsonbValue){.type = jbvObject});
+}
