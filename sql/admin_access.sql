@@ -1,8 +1,6 @@
 -- grant_access, and what a role can do before and after it.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
+RESET search_path;
 CREATE ROLE regress_writer;
 CREATE ROLE regress_reader;
 CREATE ROLE "regress_Deputy; --";
@@ -11,22 +9,22 @@ SELECT idempotency.once('access', 'done');
 
 -- Nothing is usable at first, and the schema alone opens nothing.
 SET ROLE regress_writer;
-SELECT idempotency.once('access', 'k');
-SELECT idempotency.grant_access('regress_writer');
+SELECT idempotency.once('access', 'k'); :code
+SELECT idempotency.grant_access('regress_writer'); :code
 RESET ROLE;
 GRANT USAGE ON SCHEMA idempotency TO regress_writer;
 SET ROLE regress_writer;
-SELECT idempotency.once('access', 'done');
-SELECT state FROM idempotency.lookup('access', 'done');
-SELECT count(*) FROM idempotency.stats;
-CALL idempotency.purge();
-SELECT idempotency.grant_access('regress_writer');
+SELECT idempotency.once('access', 'done'); :code
+SELECT state FROM idempotency.lookup('access', 'done'); :code
+SELECT count(*) FROM idempotency.stats; :code
+CALL idempotency.purge(); :code
+SELECT idempotency.grant_access('regress_writer'); :code
 RESET ROLE;
 
-SELECT idempotency.grant_access(NULL);
-SELECT idempotency.grant_access(0::regrole);
+SELECT idempotency.grant_access(NULL); :code
+SELECT idempotency.grant_access(0::regrole); :code
 BEGIN READ ONLY;
-SELECT idempotency.grant_access('regress_writer');
+SELECT idempotency.grant_access('regress_writer'); :code
 ROLLBACK;
 
 SELECT idempotency.grant_access('regress_writer', NULL);
@@ -47,21 +45,21 @@ SELECT submitted FROM idempotency.submit('access', 'task', lane => 'lane');
 SELECT key FROM idempotency.take('access', '1 hour');
 SELECT idempotency.forget('access', 'k');
 CALL idempotency.purge() \gset
-SELECT idempotency.grant_access('regress_member');
+SELECT idempotency.grant_access('regress_member'); :code
 
 SET ROLE regress_reader;
 SELECT state FROM idempotency.lookup('access', 'done');
 SELECT key, state FROM idempotency.pending WHERE scope = 'access';
 SELECT state, keys FROM idempotency.stats WHERE scope = 'access' ORDER BY 1;
-SELECT idempotency.once('access', 'k');
-SELECT idempotency.issue_token('access');
-SELECT idempotency.lease('access', 'k', '1 hour');
-SELECT idempotency.submit('access', 'k');
-SELECT idempotency.take('access', '1 hour');
-SELECT idempotency.cancel('access', 'task');
-SELECT idempotency.forget('access', 'done');
-CALL idempotency.purge();
-DELETE FROM idempotency.keys;
+SELECT idempotency.once('access', 'k'); :code
+SELECT idempotency.issue_token('access'); :code
+SELECT idempotency.lease('access', 'k', '1 hour'); :code
+SELECT idempotency.submit('access', 'k'); :code
+SELECT idempotency.take('access', '1 hour'); :code
+SELECT idempotency.cancel('access', 'task'); :code
+SELECT idempotency.forget('access', 'done'); :code
+CALL idempotency.purge(); :code
+DELETE FROM idempotency.keys; :code
 RESET ROLE;
 
 -- A role that can grant nearly everything grants nothing.
@@ -69,7 +67,7 @@ GRANT USAGE ON SCHEMA idempotency TO "regress_Deputy; --" WITH GRANT OPTION;
 GRANT ALL ON ALL TABLES IN SCHEMA idempotency TO "regress_Deputy; --" WITH GRANT OPTION;
 REVOKE GRANT OPTION FOR DELETE ON idempotency.keys FROM "regress_Deputy; --";
 SET ROLE "regress_Deputy; --";
-SELECT idempotency.grant_access('regress_member');
+SELECT idempotency.grant_access('regress_member'); :code
 SELECT has_schema_privilege('regress_member', 'idempotency', 'USAGE');
 SELECT idempotency.grant_access('regress_member', read_only => true);
 SELECT has_schema_privilege('regress_member', 'idempotency', 'USAGE');
@@ -83,13 +81,13 @@ SELECT idempotency.once('access', 'member');
 RESET ROLE;
 REVOKE regress_writer FROM regress_member;
 SET ROLE regress_member;
-SELECT idempotency.once('access', 'member');
+SELECT idempotency.once('access', 'member'); :code
 SET ROLE regress_writer;
 SELECT idempotency.once('access', 'member');
 RESET ROLE;
 REVOKE INSERT ON idempotency.keys FROM regress_writer;
 SET ROLE regress_writer;
-SELECT idempotency.once('access', 'revoked');
+SELECT idempotency.once('access', 'revoked'); :code
 RESET ROLE;
 
 SELECT idempotency.forget('access', 'task');

@@ -1,9 +1,5 @@
 -- Calls follow the catalog as it is now, not as it was when the session first saw it.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA admin_catalog;
 SET search_path = admin_catalog, idempotency;
 
@@ -120,7 +116,7 @@ SELECT CASE WHEN current_setting('server_version_num')::int >= 170000 THEN 'infi
 SET idempotency.ttl = :'forever';
 SELECT once('catalog', 'forever');
 SELECT state, expires_at FROM lookup('catalog', 'forever');
-SET idempotency.ttl = '-infinity';
+SET idempotency.ttl = '-infinity'; :code
 RESET idempotency.ttl;
 
 SET client_min_messages = warning;

@@ -1,9 +1,5 @@
 -- purge deletes expired keys and nothing else, and stats shows every state.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 -- Progress notices depend on the machine's speed.
 SET client_min_messages = warning;
@@ -12,13 +8,13 @@ CREATE FUNCTION add_expired(n integer) RETURNS bigint LANGUAGE sql AS $$
     SELECT count(*) FROM once_batch('backlog', ARRAY(SELECT generate_series(1, n)::text), ttl => '1us')
 $$;
 
-CALL purge(0);
-CALL purge(time_limit => '0');
-CALL purge(time_limit => '-1s');
+CALL purge(0); :code
+CALL purge(time_limit => '0'); :code
+CALL purge(time_limit => '-1s'); :code
 CALL purge(NULL, NULL, 5);
 CALL purge(2147483647, '100000 years');
 BEGIN READ ONLY;
-CALL purge();
+CALL purge(); :code
 ROLLBACK;
 
 -- These stay, although several have outlived a ttl.
@@ -76,7 +72,6 @@ SELECT forget('backlog', '1');
 -- Batches commit under a DO block, and leave its isolation level alone.
 SELECT add_expired(2500);
 SET default_transaction_isolation = serializable;
-\set VERBOSITY terse
 DO $$
 DECLARE
     removed bigint;
@@ -87,7 +82,6 @@ BEGIN
         removed, txid_current() - first_id > 5, current_setting('transaction_isolation');
     ROLLBACK;
 END $$;
-\set VERBOSITY sqlstate
 RESET default_transaction_isolation;
 SELECT count(*) FROM keys WHERE scope = 'backlog';
 

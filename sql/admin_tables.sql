@@ -1,8 +1,6 @@
 -- Changes to the extension's own tables, and objects that shadow its names.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
+RESET search_path;
 SELECT idempotency.once('tables', 'done');
 SELECT fence FROM idempotency.lease('tables', 'leased', '1 hour') \gset
 CREATE FUNCTION do_nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
@@ -11,39 +9,39 @@ CREATE FUNCTION do_nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN N
 \set ON_ERROR_ROLLBACK on
 BEGIN;
 ALTER TABLE idempotency.keys ENABLE ROW LEVEL SECURITY;
-SELECT idempotency.once('tables', 'done');
-SELECT idempotency.lookup('tables', 'done');
-SELECT idempotency.forget('tables', 'done');
-CALL idempotency.purge();
+SELECT idempotency.once('tables', 'done'); :code
+SELECT idempotency.lookup('tables', 'done'); :code
+SELECT idempotency.forget('tables', 'done'); :code
+CALL idempotency.purge(); :code
 ROLLBACK;
 BEGIN;
 CREATE TRIGGER skipped BEFORE INSERT ON idempotency.keys FOR EACH ROW EXECUTE FUNCTION do_nothing();
-SELECT idempotency.once('tables', 'new');
+SELECT idempotency.once('tables', 'new'); :code
 ROLLBACK;
 BEGIN;
 CREATE TRIGGER skipped AFTER UPDATE ON idempotency._work EXECUTE FUNCTION do_nothing();
-SELECT idempotency.renew('tables', 'leased', :fence, '1 hour');
+SELECT idempotency.renew('tables', 'leased', :fence, '1 hour'); :code
 ROLLBACK;
 BEGIN;
 ALTER TABLE idempotency._work ENABLE ROW LEVEL SECURITY;
-SELECT idempotency.submit('tables', 'task');
-SELECT idempotency.take('tables', '1 hour');
+SELECT idempotency.submit('tables', 'task'); :code
+SELECT idempotency.take('tables', '1 hour'); :code
 ROLLBACK;
 BEGIN;
 CREATE RULE skipped AS ON DELETE TO idempotency.keys DO INSTEAD NOTHING;
-CALL idempotency.purge();
+CALL idempotency.purge(); :code
 ROLLBACK;
 BEGIN;
 ALTER TABLE idempotency.keys ADD CHECK (scope <> 'refused');
-SELECT idempotency.once('refused', 'new');
+SELECT idempotency.once('refused', 'new'); :code
 ROLLBACK;
 BEGIN;
 ALTER TABLE idempotency.keys ADD note text;
-SELECT idempotency.once('tables', 'new');
+SELECT idempotency.once('tables', 'new'); :code
 ROLLBACK;
 BEGIN;
 ALTER TABLE idempotency.keys SET UNLOGGED;
-SELECT idempotency.once('tables', 'new');
+SELECT idempotency.once('tables', 'new'); :code
 ROLLBACK;
 \unset ON_ERROR_ROLLBACK
 SELECT idempotency.once('tables', 'done'), idempotency.once('tables', 'new');
@@ -71,7 +69,7 @@ END $$;
 CREATE ROLE regress_shadowed;
 CALL idempotency.purge() \gset
 SET search_path = pg_temp, shadows, pg_catalog;
-SELECT 'the trap'::text = 'works';
+SELECT 'the trap'::text = 'works'; :code
 SELECT idempotency.once('tables', 'done'), idempotency.once('tables', 'brief', ttl => '1us');
 SELECT * FROM idempotency.execute('tables', 'execute', 'SELECT 1 AS one');
 SELECT * FROM idempotency.increment('tables', 'add 1', 'totals', '{"id": "a"}', '{"total": 1}');

@@ -1,9 +1,5 @@
 -- AFTER ROW triggers on the extension's tables see every write, as pg_repack needs.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA admin_triggers;
 SET search_path = admin_triggers, idempotency;
 SET DateStyle = ISO;

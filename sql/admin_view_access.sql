@@ -1,9 +1,5 @@
 -- What a role may do through a view does not depend on what the session did before.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA admin_view_access;
 SET search_path = admin_view_access, idempotency;
 

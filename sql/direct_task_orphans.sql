@@ -1,7 +1,5 @@
 -- Deleting a task's key by hand neither runs the task nor blocks its lane.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT count(*) FROM generate_series(1, 4) AS n, submit('orphans', 'a' || n, lane => 'a');
 SELECT count(*) FROM submit('orphans', 'plain');

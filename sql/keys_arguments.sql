@@ -1,23 +1,10 @@
 -- Bad arguments get the promised SQLSTATE, and leave the key usable.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
-CREATE FUNCTION pg_temp.outcome(call text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    hint text;
-BEGIN
-    EXECUTE 'SELECT * FROM ' || call;
-    RAISE SQLSTATE 'OKAY0';
-EXCEPTION
-    WHEN SQLSTATE 'OKAY0' THEN
-        RETURN 'ok';
-    WHEN OTHERS THEN
-        GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
-        RETURN SQLSTATE || CASE hint WHEN '' THEN ' without a hint' ELSE '' END;
-END $$;
+CREATE FUNCTION pg_temp.outcome(call text) RETURNS text LANGUAGE sql AS $$
+    SELECT coalesce(pg_temp.described(state, message, detail), 'ok')
+           || CASE hint WHEN '' THEN ' without a hint' ELSE '' END
+    FROM pg_temp.caught('SELECT * FROM ' || call) $$;
 
 -- For each call: NULL, empty, longest, too long, too long in bytes only, and 4 kB.
 CREATE TEMP TABLE calls (call text);
@@ -29,12 +16,11 @@ INSERT INTO calls VALUES
 CREATE FUNCTION pg_temp.names(longest integer) RETURNS text[] LANGUAGE sql AS $$
     SELECT ARRAY[NULL, '', repeat('x', longest), repeat('x', longest + 1),
                  repeat(U&'\00E9', longest / 2 + 1), repeat('x', 4096)] $$;
-SELECT call, ARRAY(SELECT pg_temp.outcome(format(call, scope, 'k'))
-                   FROM unnest(pg_temp.names(255)) scope)
-FROM calls;
-SELECT call, ARRAY(SELECT pg_temp.outcome(format(call, 'arguments', key))
-                   FROM unnest(pg_temp.names(1024)) key)
-FROM calls WHERE call NOT LIKE 'issue_token%';
+SELECT call, octet_length(scope), pg_temp.outcome(format(call, scope, 'k'))
+FROM calls, unnest(pg_temp.names(255)) WITH ORDINALITY names (scope, n) ORDER BY call, n;
+SELECT call, octet_length(key), pg_temp.outcome(format(call, 'arguments', key))
+FROM calls, unnest(pg_temp.names(1024)) WITH ORDINALITY names (key, n)
+WHERE call NOT LIKE 'issue_token%' ORDER BY call, n;
 
 -- The longest scope and key fit the index even when they do not compress.
 CREATE TEMP TABLE noise AS SELECT string_agg(md5(i::text), '') AS s FROM generate_series(1, 40) i;
@@ -48,10 +34,10 @@ INSERT INTO timed VALUES
     ($$once_batch('arguments', '{k}', %s)$$), ($$once_batch('arguments', '{}', %s)$$),
     ($$execute('arguments', 'k', 'SELECT', %s)$$),
     ($$redeem('arguments', issue_token('arguments'), %s)$$);
-SELECT name, call,
-       ARRAY(SELECT pg_temp.outcome(format(call, format('%s => %L', name, span)))
-             FROM unnest('{-1s,0,1 day -24 hours,NULL,178000000 years}'::text[]) span)
-FROM unnest('{ttl,wait}'::text[]) name, timed ORDER BY name, call;
+SELECT name, call, span, pg_temp.outcome(format(call, format('%s => %L', name, span)))
+FROM unnest('{ttl,wait}'::text[]) name, timed,
+     unnest('{-1s,0,1 day -24 hours,NULL,178000000 years}'::text[]) WITH ORDINALITY spans (span, n)
+ORDER BY name, call, n;
 
 SELECT call, pg_temp.outcome(call) FROM (VALUES
     ($$issue_token('arguments', '0')$$),
@@ -66,18 +52,18 @@ SELECT call, pg_temp.outcome(call) FROM (VALUES
 
 -- A bad argument is refused on a replay as well.
 SELECT once('arguments', 'done');
-SELECT once('arguments', 'done', ttl => '0');
+SELECT once('arguments', 'done', ttl => '0'); :code
 
 -- The size limit covers result and body, and the claim survives it.
 SET idempotency.max_result_size = '1kB';
 BEGIN;
 SELECT claimed FROM claim('arguments', 'k');
 \set ON_ERROR_ROLLBACK on
-SELECT complete('arguments', 'k', to_jsonb(repeat('x', 2000)));
-SELECT fail('arguments', 'k', to_jsonb(repeat('x', 2000)));
-SELECT complete('arguments', 'k', body => repeat('x', 2000)::bytea);
-SELECT complete('arguments', 'k', to_jsonb(repeat('x', 600)), body => repeat('x', 600)::bytea) IS NULL;
-SELECT release('arguments', 'k', retry_in => '-1s');
+SELECT complete('arguments', 'k', to_jsonb(repeat('x', 2000))); :code
+SELECT fail('arguments', 'k', to_jsonb(repeat('x', 2000))); :code
+SELECT complete('arguments', 'k', body => repeat('x', 2000)::bytea); :code
+SELECT complete('arguments', 'k', to_jsonb(repeat('x', 600)), body => repeat('x', 600)::bytea) IS NULL; :code
+SELECT release('arguments', 'k', retry_in => '-1s'); :code
 SELECT complete('arguments', 'k', NULL, NULL, repeat('x', 1024)::bytea);
 \set ON_ERROR_ROLLBACK off
 COMMIT;
@@ -91,7 +77,7 @@ SHOW idempotency.max_result_size;
 CREATE TEMP TABLE squeezed AS SELECT repeat('x', 17 * 1024 * 1024)::bytea AS body;
 BEGIN;
 SELECT claimed FROM claim('arguments', 'squeezed');
-SELECT complete('arguments', 'squeezed', body => body) FROM squeezed;
+SELECT complete('arguments', 'squeezed', body => body) FROM squeezed; :code
 ROLLBACK;
 
 SELECT key FROM keys WHERE scope = 'arguments' ORDER BY key;

@@ -1,9 +1,5 @@
 -- claim, complete, fail and release on one connection.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 BEGIN;
 SELECT * FROM claim('claim', 'first', '{"cents": 500}');
@@ -60,11 +56,11 @@ SELECT state FROM lookup('claim', 'undone');
 
 -- An unfinished claim cannot commit, and takes its work with it.
 CREATE TEMP TABLE work (n integer);
-SELECT claimed FROM claim('claim', 'unfinished');
+SELECT claimed FROM claim('claim', 'unfinished'); :code
 BEGIN;
 SELECT claimed FROM claim('claim', 'unfinished');
 INSERT INTO work VALUES (1);
-COMMIT;
+COMMIT; :code
 SELECT count(*) FROM work;
 SELECT once('claim', 'unfinished');
 
@@ -73,11 +69,11 @@ CREATE FUNCTION pg_temp.claim_late() RETURNS trigger LANGUAGE plpgsql AS
     $$ BEGIN PERFORM idempotency.claim('claim', 'late'); RETURN NULL; END $$;
 CREATE CONSTRAINT TRIGGER late AFTER INSERT ON work INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION pg_temp.claim_late();
-INSERT INTO work VALUES (1);
+INSERT INTO work VALUES (1); :code
 SELECT count(*) FROM work;
 
 -- Nor one in a procedure.
-DO $$ BEGIN PERFORM claim('claim', 'procedure'); COMMIT; END $$;
+DO $$ BEGIN PERFORM claim('claim', 'procedure'); COMMIT; END $$; :code
 DO $$
 BEGIN
     FOR i IN 1..3 LOOP
@@ -92,27 +88,27 @@ SELECT key FROM keys WHERE scope = 'claim' AND key LIKE 'procedure%' ORDER BY ke
 BEGIN;
 SELECT claimed FROM claim('claim', 'held');
 \set ON_ERROR_ROLLBACK on
-SELECT claimed FROM claim('claim', 'held');
-SELECT once('claim', 'held');
-SELECT * FROM once_batch('claim', '{held}');
-SELECT executed FROM execute('claim', 'held', 'SELECT 1');
+SELECT claimed FROM claim('claim', 'held'); :code
+SELECT once('claim', 'held'); :code
+SELECT * FROM once_batch('claim', '{held}'); :code
+SELECT executed FROM execute('claim', 'held', 'SELECT 1'); :code
 -- A claim has no fence.
-SELECT complete('claim', 'held', '1', fence => 1);
-SELECT release('claim', 'held', fence => 1);
+SELECT complete('claim', 'held', '1', fence => 1); :code
+SELECT release('claim', 'held', fence => 1); :code
 SELECT complete('claim', 'held', '1');
 -- It is finished only once.
-SELECT complete('claim', 'held', '2');
-SELECT fail('claim', 'held', '2');
-SELECT release('claim', 'held');
+SELECT complete('claim', 'held', '2'); :code
+SELECT fail('claim', 'held', '2'); :code
+SELECT release('claim', 'held'); :code
 \set ON_ERROR_ROLLBACK off
 COMMIT;
 SELECT * FROM claim('claim', 'held');
 
 -- Without a claim, nothing can be finished or released.
-SELECT complete('claim', 'never claimed');
-SELECT fail('claim', 'never claimed');
-SELECT release('claim', 'never claimed');
-SELECT complete('claim', 'first', '"overwritten"');
+SELECT complete('claim', 'never claimed'); :code
+SELECT fail('claim', 'never claimed'); :code
+SELECT release('claim', 'never claimed'); :code
+SELECT complete('claim', 'first', '"overwritten"'); :code
 SELECT result FROM lookup('claim', 'first');
 
 -- Scope and key are compared apart, and byte for byte.

@@ -1,9 +1,5 @@
 -- The digest is stored data: no value in this file may ever change.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 -- The values were computed outside the extension, from the format that digest.c describes.
 CREATE TEMP TABLE pinned (key serial, request jsonb, digest uuid);

@@ -1,9 +1,5 @@
 -- execute: claim, work and complete in one call.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 CREATE TEMP TABLE accounts (id integer PRIMARY KEY, balance integer CHECK (balance >= 0));
 INSERT INTO accounts VALUES (7, 500), (8, 0);
@@ -14,23 +10,23 @@ SELECT * FROM execute('execute', 'top-up', :'top_up', '[100.0, 7]');
 SELECT * FROM claim('execute', 'top-up');
 
 -- Statement and params are the request, unless one is given.
-SELECT * FROM execute('execute', 'top-up', :'top_up', '[200, 7]');
-SELECT * FROM execute('execute', 'top-up', :'top_up' || ' ', '[100, 7]');
+SELECT pg_temp.try(format($$SELECT * FROM execute('execute', 'top-up', %L, '[200, 7]')$$, :'top_up'));
+SELECT pg_temp.try(format($$SELECT * FROM execute('execute', 'top-up', %L || ' ', '[100, 7]')$$, :'top_up'));
 SELECT * FROM execute('execute', 'own request', :'top_up', '[1, 7]', '"r"');
 SELECT * FROM execute('execute', 'own request', 'SELECT 2', request => '"r"');
-SELECT * FROM execute('execute', 'own request', :'top_up', '[1, 7]', '"s"');
+SELECT pg_temp.try(format($$SELECT * FROM execute('execute', 'own request', %L, '[1, 7]', '"s"')$$, :'top_up'));
 
 -- A key that another function finished is never taken for done.
 SELECT once('execute', 'once'), once('execute', 'once with request', '"r"');
-SELECT * FROM execute('execute', 'once', :'top_up', '[1, 7]');
-SELECT * FROM execute('execute', 'once with request', :'top_up', '[1, 7]', '"r"');
+SELECT * FROM execute('execute', 'once', :'top_up', '[1, 7]'); :code
+SELECT * FROM execute('execute', 'once with request', :'top_up', '[1, 7]', '"r"'); :code
 
 -- An error stores nothing.
-SELECT * FROM execute('execute', 'retried', :'top_up', '[-1000, 7]');
-SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 99]', expect_rows => 1);
-SELECT * FROM execute('execute', 'retried', 'UPDATE accounts SET balance = 0', expect_rows => 1);
-SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 7]', expect_rows => 0);
-SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 7]', expect_rows => -1);
+SELECT * FROM execute('execute', 'retried', :'top_up', '[-1000, 7]'); :code
+SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 99]', expect_rows => 1); :code
+SELECT * FROM execute('execute', 'retried', 'UPDATE accounts SET balance = 0', expect_rows => 1); :code
+SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 7]', expect_rows => 0); :code
+SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 7]', expect_rows => -1); :code
 SELECT * FROM execute('execute', 'retried', :'top_up', '[1, 7]', expect_rows => 1);
 SELECT * FROM accounts ORDER BY id;
 
@@ -56,52 +52,51 @@ SELECT pg_temp.run($$
     INSERT INTO notes VALUES ('a;b'), ('é') RETURNING note;;
     SELECT max(note) FROM notes $$);
 SELECT pg_temp.run('SELECT 1; DELETE FROM notes WHERE note <> ''a;b'';');
-SELECT pg_temp.run('DELETE FROM notes; SELECT 1 / 0');
+SELECT pg_temp.run('DELETE FROM notes; SELECT 1 / 0'); :code
 TABLE notes;
 
 -- Params are values, never SQL.
 SELECT pg_temp.run('INSERT INTO notes VALUES ($1) RETURNING note', '["''); DROP TABLE notes; -- $1"]');
 
 -- What cannot be run.
-SELECT pg_temp.run('');
-SELECT pg_temp.run(' ; -- nothing');
-SELECT pg_temp.run('SELECT $1::int');
-SELECT pg_temp.run('SELECT $1::int', '[1, 2]');
-SELECT pg_temp.run('SELECT 1', '[1]');
-SELECT pg_temp.run('SELECT $1::int', '1');
-SELECT pg_temp.run('SELECT $1::int', '{"1": 1}');
-SELECT pg_temp.run('SELECT 1', 'null');
-SELECT pg_temp.run('SELECT $1::int; SELECT 2', '[1]');
-SELECT pg_temp.run('SELECT $2::int', '[1, 2]');
-SELECT pg_temp.run('COMMIT');
-SELECT pg_temp.run('BEGIN; DELETE FROM notes; COMMIT');
-SELECT pg_temp.run('SAVEPOINT s');
-SELECT pg_temp.run('COPY notes TO STDOUT');
-SELECT pg_temp.run('COPY notes FROM STDIN');
-SELECT pg_temp.run('DO $$ BEGIN COMMIT; END $$');
-SELECT pg_temp.run('VACUUM notes');
-SELECT pg_temp.run('SELEC 1');
+SELECT pg_temp.run(''); :code
+SELECT pg_temp.run(' ; -- nothing'); :code
+SELECT pg_temp.run('SELECT $1::int'); :code
+SELECT pg_temp.run('SELECT $1::int', '[1, 2]'); :code
+SELECT pg_temp.run('SELECT 1', '[1]'); :code
+SELECT pg_temp.run('SELECT $1::int', '1'); :code
+SELECT pg_temp.run('SELECT $1::int', '{"1": 1}'); :code
+SELECT pg_temp.run('SELECT 1', 'null'); :code
+SELECT pg_temp.run('SELECT $1::int; SELECT 2', '[1]'); :code
+SELECT pg_temp.run('SELECT $2::int', '[1, 2]'); :code
+SELECT pg_temp.run('COMMIT'); :code
+SELECT pg_temp.run('BEGIN; DELETE FROM notes; COMMIT'); :code
+SELECT pg_temp.run('SAVEPOINT s'); :code
+SELECT pg_temp.run('COPY notes TO STDOUT'); :code
+SELECT pg_temp.run('COPY notes FROM STDIN'); :code
+SELECT pg_temp.run('DO $$ BEGIN COMMIT; END $$'); :code
+SELECT pg_temp.run('VACUUM notes'); :code
+SELECT pg_temp.run('SELEC 1'); :code
 
 -- A statement cannot finish or reuse the key that it runs under.
-SELECT * FROM execute('execute', 'own', $$SELECT once('execute', 'own')$$);
-SELECT * FROM execute('execute', 'own', $$SELECT complete('execute', 'own', '1')$$);
-SELECT * FROM execute('execute', 'own', $$SELECT release('execute', 'own')$$);
+SELECT * FROM execute('execute', 'own', $$SELECT once('execute', 'own')$$); :code
+SELECT * FROM execute('execute', 'own', $$SELECT complete('execute', 'own', '1')$$); :code
+SELECT * FROM execute('execute', 'own', $$SELECT release('execute', 'own')$$); :code
 SELECT * FROM execute('execute', 'own', $$SELECT once('execute', 'inner')$$);
 
 -- A result that is too large is refused without being read to its end.
 CREATE TEMP SEQUENCE rows_read;
 SET idempotency.max_result_size = '1kB';
-SELECT pg_temp.run($$SELECT nextval('rows_read'), generate_series(1, 1000000000)$$);
+SELECT pg_temp.try($q$SELECT pg_temp.run($$SELECT nextval('rows_read'), generate_series(1, 1000000000)$$)$q$);
 SELECT currval('rows_read') < 100;
-SELECT pg_temp.run($$SELECT repeat('x', 1000) AS x$$);
+SELECT pg_temp.try($q$SELECT pg_temp.run($$SELECT repeat('x', 1000) AS x$$)$q$);
 SELECT pg_temp.run($$SELECT repeat('x', 900) AS x$$) -> 'row_count';
 SELECT pg_temp.run($$SELECT repeat('x', 5000); SELECT 1 AS last$$);
 RESET idempotency.max_result_size;
 SELECT pg_temp.run('SELECT n, md5(n::text) FROM generate_series(1, 50000) n') -> 'rows' -> -1;
 
 -- Errors point into the statement, and name the parameter.
-\set VERBOSITY default
-SELECT * FROM execute('execute', 'bad', 'SELECT 1 FROM no_such_table');
-SELECT * FROM execute('execute', 'bad', :'top_up', '[1, "seven"]');
-SELECT * FROM execute('execute', 'bad', :'top_up', '[1]');
-SELECT * FROM execute('execute', 'bad', :'top_up', '[1, 99]', expect_rows => 1);
+SELECT * FROM execute('execute', 'bad', 'SELECT 1 FROM no_such_table'); :code
+SELECT * FROM execute('execute', 'bad', :'top_up', '[1, "seven"]'); :code
+SELECT * FROM execute('execute', 'bad', :'top_up', '[1]'); :code
+SELECT * FROM execute('execute', 'bad', :'top_up', '[1, 99]', expect_rows => 1); :code

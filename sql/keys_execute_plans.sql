@@ -1,9 +1,5 @@
 -- execute keeps plans, but a statement always means what its text means now.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 SET DateStyle = ISO;
 CREATE SCHEMA regress_keys_near;
@@ -16,7 +12,7 @@ CREATE FUNCTION pg_temp.run(statement text, params jsonb = '[]') RETURNS jsonb L
 -- Parameter types and result columns follow DDL.
 CREATE TABLE regress_keys_far.t (v integer);
 SELECT pg_temp.run(:'insert', '[1]'), pg_temp.run(:'insert', '[2]');
-SELECT pg_temp.run(:'insert', '[1, 2]');
+SELECT pg_temp.run(:'insert', '[1, 2]'); :code
 ALTER TABLE t ALTER v TYPE text, ADD extra boolean DEFAULT true;
 SELECT pg_temp.run(:'insert', '["one"]');
 BEGIN;
@@ -33,7 +29,7 @@ SELECT pg_temp.run(:'insert', '["2026-07-01"]');
 SET search_path = regress_keys_far, idempotency;
 SELECT pg_temp.run(:'insert', '["three"]');
 DROP TABLE t;
-SELECT pg_temp.run(:'insert', '["four"]');
+SELECT pg_temp.run(:'insert', '["four"]'); :code
 
 -- Literals are read at each call.
 SELECT pg_temp.run($$SELECT timestamptz 'now' = now() AS fresh$$);
@@ -61,7 +57,7 @@ SELECT descend(3), descend(3);
 
 -- Endless recursion is an error.
 CREATE FUNCTION endless() RETURNS jsonb LANGUAGE sql AS $$ SELECT pg_temp.run('SELECT endless()') $$;
-SELECT endless();
+SELECT endless(); :code
 
 -- The cache is bounded, also when statements fail.
 DO $$

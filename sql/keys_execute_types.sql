@@ -1,9 +1,5 @@
 -- How JSON params become SQL values, and SQL values become JSON.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 SET DateStyle = ISO;
 SET TimeZone = 'UTC';
@@ -20,15 +16,11 @@ CREATE DOMAIN document AS jsonb;
 CREATE TYPE item AS (id positive, gone integer, "Name" varchar(3), tags text[]);
 ALTER TYPE item DROP ATTRIBUTE gone;
 
--- The bound value as a literal, or the SQLSTATE.
-CREATE FUNCTION bound(type text, value text) RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN result #>> '{rows,0,v}'
-    FROM execute('execute types', gen_random_uuid()::text,
-                 format('SELECT quote_nullable($1::%s) AS v', type), jsonb_build_array(value::jsonb));
-EXCEPTION WHEN OTHERS THEN
-    RETURN SQLSTATE;
-END $$;
+-- The bound value as a literal, or the error.
+CREATE FUNCTION bound(type text, value text) RETURNS text LANGUAGE sql AS $$
+    SELECT pg_temp.try(format($q$SELECT result #>> '{rows,0,v}' FROM execute('execute types', 'k', %L, %L)$q$,
+                              format('SELECT quote_nullable($1::%s) AS v', type), jsonb_build_array(value::jsonb)))
+$$;
 
 SELECT type, value, bound(type, value) FROM (VALUES
     ('integer', '7'), ('integer', '7.0'), ('integer', '7e2'), ('integer', '"7"'), ('integer', 'null'),
@@ -68,8 +60,8 @@ SELECT bound('item', '{"id": 1, "extra": "sad"}'), bound('positive', '10');
 CREATE TABLE goods (id integer, code varchar(3), cost numeric(5, 2));
 \set insert 'INSERT INTO goods VALUES ($1, $2, $3) RETURNING *'
 SELECT result FROM execute('execute types', 'fits', :'insert', '["1", 42, "10.5"]');
-SELECT result FROM execute('execute types', 'fraction', :'insert', '[1.5, "a", 1]');
-SELECT result FROM execute('execute types', 'long', :'insert', '[1, "abcd", 1]');
+SELECT result FROM execute('execute types', 'fraction', :'insert', '[1.5, "a", 1]'); :code
+SELECT result FROM execute('execute types', 'long', :'insert', '[1, "abcd", 1]'); :code
 
 -- Rows come back as to_jsonb gives them.
 CREATE TABLE sample AS SELECT

@@ -1,9 +1,5 @@
 -- ttl, and what an expired key does.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 CREATE FUNCTION pg_temp.hours_left(key text) RETURNS numeric LANGUAGE sql AS $$
     SELECT round(extract(epoch FROM expires_at - clock_timestamp()) / 3600)
@@ -13,10 +9,10 @@ SELECT once('expiry', 'default'), pg_temp.hours_left('default');
 SELECT once('expiry', 'given', ttl => '3 hours'), pg_temp.hours_left('given');
 SET idempotency.ttl = '2 days';
 SELECT once('expiry', 'setting'), pg_temp.hours_left('setting');
-SET idempotency.ttl = '0';
-SET idempotency.ttl = '-1 day';
-SET idempotency.ttl = 'soon';
-SET idempotency.ttl = '';
+SET idempotency.ttl = '0'; :code
+SET idempotency.ttl = '-1 day'; :code
+SET idempotency.ttl = 'soon'; :code
+SET idempotency.ttl = ''; :code
 SET idempotency.ttl = '1000 years';
 SELECT once('expiry', 'forever'), pg_temp.hours_left('forever');
 RESET idempotency.ttl;

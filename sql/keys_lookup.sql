@@ -1,9 +1,5 @@
 -- lookup, lookup_batch and forget.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 SELECT * FROM lookup('lookup', 'nothing');
 BEGIN;
@@ -45,7 +41,7 @@ FROM large, lookup('lookup', 'large') l, lookup_batch('lookup', '{large}') b;
 SELECT forget('lookup', key) FROM unnest(ARRAY['done', 'failed', 'large', :'token']) key;
 SELECT forget('lookup', 'done'), forget('lookup', 'nothing');
 SELECT state FROM lookup('lookup', 'done');
-SELECT claimed FROM redeem('lookup', :'token');
+SELECT pg_temp.try(format($$SELECT claimed FROM redeem('lookup', %L)$$, :'token'));
 
 -- It can be done again, with another request, in the same transaction.
 BEGIN;
@@ -63,5 +59,5 @@ SELECT forget('lookup', 'expired');
 -- It waits as claim does, so this transaction's own claim is busy.
 BEGIN;
 SELECT claimed FROM claim('lookup', 'held');
-SELECT forget('lookup', 'held');
+SELECT forget('lookup', 'held'); :code
 ROLLBACK;

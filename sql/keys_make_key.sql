@@ -1,9 +1,5 @@
 -- make_key.  Its output is stored data: no value in this file may ever change.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 SELECT make_key(7, date '2026-07-01'), make_key('refund', 7), make_key('a'), make_key('a', 'b');
 
@@ -27,13 +23,13 @@ SELECT make_key(1.50), make_key('1.50'), make_key(ARRAY[7, 8]), make_key(ARRAY['
 PREPARE untyped AS SELECT make_key($1, $2);
 EXECUTE untyped(7, 'a:b');
 
-SELECT make_key(NULL);
-SELECT make_key('a', NULL);
-SELECT make_key(1, NULL::integer);
-SELECT make_key(VARIADIC ARRAY[1, NULL]);
-SELECT make_key(VARIADIC NULL::text[]);
-SELECT make_key(VARIADIC NULL::integer[]);
-SELECT make_key(VARIADIC '{}'::text[]);
+SELECT make_key(NULL); :code
+SELECT make_key('a', NULL); :code
+SELECT make_key(1, NULL::integer); :code
+SELECT make_key(VARIADIC ARRAY[1, NULL]); :code
+SELECT make_key(VARIADIC NULL::text[]); :code
+SELECT make_key(VARIADIC NULL::integer[]); :code
+SELECT make_key(VARIADIC '{}'::text[]); :code
 
 -- No setting changes it.
 CREATE TABLE regress_keys_named ();
@@ -63,7 +59,7 @@ TABLE made EXCEPT TABLE before;
 BEGIN;
 SELECT make_key(d), d, tz FROM facts;
 SAVEPOINT s;
-SELECT make_key(d, NULL) FROM facts;
+SELECT make_key(d, NULL) FROM facts; :code
 ROLLBACK TO s;
 SELECT d, tz, r FROM facts;
 COMMIT;

@@ -1,9 +1,5 @@
 -- once and once_batch.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 SELECT once('once', 'a');
 SELECT once('once', 'a');
@@ -36,8 +32,8 @@ SELECT once_batch('once', '{{q,p},{p,o}}');
 SELECT once_batch('once', '[5:6]={t,s}');
 
 -- A bad key fails the whole batch.
-SELECT * FROM once_batch('once', '{good,""}');
-SELECT * FROM once_batch('once', '{good,NULL}');
+SELECT * FROM once_batch('once', '{good,""}'); :code
+SELECT * FROM once_batch('once', '{good,NULL}'); :code
 SELECT once('once', 'good');
 
 -- A batch is recorded in full, however few of its rows are read.

@@ -1,9 +1,5 @@
 -- Calls run with the caller's rights, and nothing is usable before grant_access.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 CREATE ROLE regress_keys_nobody;
 CREATE ROLE regress_keys_reader;
@@ -12,27 +8,27 @@ SELECT grant_access('regress_keys_reader', read_only => true), grant_access('reg
 SELECT once('privileges', 'done');
 
 SET ROLE regress_keys_nobody;
-SELECT idempotency.once('privileges', 'done');
+SELECT idempotency.once('privileges', 'done'); :code
 RESET ROLE;
 
 -- The right to use the schema is not enough.
 GRANT USAGE ON SCHEMA idempotency TO regress_keys_nobody;
 SET ROLE regress_keys_nobody;
-SELECT * FROM claim('privileges', 'done');
-SELECT * FROM lookup('privileges', 'done');
-SELECT * FROM lookup_batch('privileges', '{done}');
-SELECT once('privileges', 'new');
-SELECT issue_token('privileges');
-SELECT forget('privileges', 'done');
+SELECT * FROM claim('privileges', 'done'); :code
+SELECT * FROM lookup('privileges', 'done'); :code
+SELECT * FROM lookup_batch('privileges', '{done}'); :code
+SELECT once('privileges', 'new'); :code
+SELECT issue_token('privileges'); :code
+SELECT forget('privileges', 'done'); :code
 
 SET ROLE regress_keys_reader;
 SELECT state FROM lookup('privileges', 'done');
-SELECT claimed FROM claim('privileges', 'new');
-SELECT once('privileges', 'new');
-SELECT * FROM once_batch('privileges', '{new}');
-SELECT executed FROM execute('privileges', 'new', 'SELECT');
-SELECT issue_token('privileges');
-SELECT forget('privileges', 'done');
+SELECT claimed FROM claim('privileges', 'new'); :code
+SELECT once('privileges', 'new'); :code
+SELECT * FROM once_batch('privileges', '{new}'); :code
+SELECT executed FROM execute('privileges', 'new', 'SELECT'); :code
+SELECT issue_token('privileges'); :code
+SELECT forget('privileges', 'done'); :code
 
 SET ROLE regress_keys_writer;
 SELECT once('privileges', 'new'), forget('privileges', 'new');
@@ -46,18 +42,18 @@ GRANT SELECT ON regress_keys_private.notes TO regress_keys_writer;
 \set read 'SELECT note FROM regress_keys_private.notes'
 SELECT result FROM execute('privileges', 'as owner', :'read');
 SET ROLE regress_keys_writer;
-SELECT result FROM execute('privileges', 'no schema', :'read');
+SELECT result FROM execute('privileges', 'no schema', :'read'); :code
 RESET ROLE;
 GRANT USAGE ON SCHEMA regress_keys_private TO regress_keys_writer;
 ALTER TABLE regress_keys_private.notes ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON regress_keys_private.notes USING (owner = current_user);
 SET ROLE regress_keys_writer;
 SELECT result FROM execute('privileges', 'policy', :'read');
-SELECT result FROM execute('privileges', 'no delete', 'DELETE FROM regress_keys_private.notes');
+SELECT result FROM execute('privileges', 'no delete', 'DELETE FROM regress_keys_private.notes'); :code
 RESET ROLE;
 REVOKE SELECT ON regress_keys_private.notes FROM regress_keys_writer;
 SET ROLE regress_keys_writer;
-SELECT result FROM execute('privileges', 'revoked', :'read');
+SELECT result FROM execute('privileges', 'revoked', :'read'); :code
 
 -- A revoke takes effect at once, also between a claim and its end.
 BEGIN;
@@ -65,7 +61,7 @@ SELECT claimed FROM claim('privileges', 'new');
 RESET ROLE;
 REVOKE ALL ON keys FROM regress_keys_writer;
 SET ROLE regress_keys_writer;
-SELECT complete('privileges', 'new');
+SELECT complete('privileges', 'new'); :code
 ROLLBACK;
 RESET ROLE;
 
@@ -74,14 +70,14 @@ BEGIN;
 ALTER TABLE keys ENABLE ROW LEVEL SECURITY;
 SET ROLE regress_keys_writer;
 SAVEPOINT s;
-SELECT once('privileges', 'new');
+SELECT once('privileges', 'new'); :code
 ROLLBACK TO s;
-SELECT state FROM lookup('privileges', 'done');
+SELECT state FROM lookup('privileges', 'done'); :code
 ROLLBACK;
 BEGIN;
 CREATE TRIGGER audit BEFORE UPDATE ON keys FOR EACH ROW
     EXECUTE FUNCTION suppress_redundant_updates_trigger();
-SELECT once('privileges', 'new');
+SELECT once('privileges', 'new'); :code
 ROLLBACK;
 SELECT once('privileges', 'new');
 

@@ -1,9 +1,5 @@
 -- Requests compare by value.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 CREATE FUNCTION pg_temp.matches(first jsonb, second jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -39,9 +35,9 @@ FROM unnest('{a,b}'::text[]) last;
 
 -- Every call that takes a request checks it, and a mismatch changes nothing.
 SELECT once('request', 'all', '1');
-SELECT * FROM claim('request', 'all', '2');
-SELECT once('request', 'all', '2');
-SELECT state FROM lookup('request', 'all', '2');
+SELECT pg_temp.try($$SELECT * FROM claim('request', 'all', '2')$$);
+SELECT pg_temp.try($$SELECT once('request', 'all', '2')$$);
+SELECT pg_temp.try($$SELECT state FROM lookup('request', 'all', '2')$$);
 SELECT state FROM lookup('request', 'all', '1');
 
 -- A replay's request is not remembered.
@@ -50,5 +46,5 @@ SELECT once('request', 'none'), once('request', 'none', '1'), once('request', 'n
 -- This transaction's own claim is busy, whatever the request.
 BEGIN;
 SELECT claimed FROM claim('request', 'held', '1');
-SELECT claimed FROM claim('request', 'held', '2');
+SELECT claimed FROM claim('request', 'held', '2'); :code
 ROLLBACK;

@@ -1,16 +1,12 @@
 -- A rollback to a savepoint undoes exactly the calls that it covers.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 -- A claim.
 BEGIN;
 SAVEPOINT s;
 SELECT claimed FROM claim('savepoints', 'claim', '1');
 ROLLBACK TO s;
-SELECT complete('savepoints', 'claim');
+SELECT complete('savepoints', 'claim'); :code
 ROLLBACK TO s;
 SELECT claimed FROM claim('savepoints', 'claim', '2');
 ROLLBACK TO s;
@@ -24,19 +20,19 @@ SAVEPOINT s;
 SELECT complete('savepoints', 'complete', '1');
 SELECT claimed, result FROM claim('savepoints', 'complete');
 ROLLBACK TO s;
-SELECT claimed FROM claim('savepoints', 'complete');
+SELECT claimed FROM claim('savepoints', 'complete'); :code
 ROLLBACK TO s;
 SELECT fail('savepoints', 'complete', '2');
 COMMIT;
 SELECT * FROM claim('savepoints', 'complete', '"request"');
-SELECT * FROM claim('savepoints', 'complete', '"other"');
+SELECT pg_temp.try($$SELECT * FROM claim('savepoints', 'complete', '"other"')$$);
 
 BEGIN;
 SELECT claimed FROM claim('savepoints', 'unfinished again');
 SAVEPOINT s;
 SELECT complete('savepoints', 'unfinished again');
 ROLLBACK TO s;
-COMMIT;
+COMMIT; :code
 
 -- A release and a second claim, after which the first claim's request stands.
 BEGIN;
@@ -75,7 +71,7 @@ BEGIN;
 SAVEPOINT s;
 SELECT claimed FROM claim('savepoints', 'handed up unfinished');
 RELEASE s;
-COMMIT;
+COMMIT; :code
 
 -- Exception blocks are savepoints.
 DO $$

@@ -1,9 +1,5 @@
 -- issue_token and redeem.
-\set VERBOSITY sqlstate
-\pset format unaligned
-\pset tuples_only on
-\pset null '(null)'
-SET search_path = public, idempotency;
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 
 SELECT issue_token('tokens') AS token \gset
 SELECT state, round(extract(epoch FROM expires_at - now()) / 60) FROM lookup('tokens', :'token');
@@ -13,20 +9,23 @@ SELECT count(DISTINCT token), bool_and(token ~ '^[A-Za-z0-9_-]{22,}$')
 FROM (SELECT issue_token('tokens/many') FROM generate_series(1, 500)) tokens (token);
 
 -- Only redeem takes it, and only in its scope.
-SELECT claimed FROM claim('tokens', :'token');
-SELECT once('tokens', :'token');
-SELECT * FROM once_batch('tokens', ARRAY[:'token']);
-SELECT executed FROM execute('tokens', :'token', 'SELECT');
-SELECT complete('tokens', :'token');
-SELECT claimed FROM redeem('tokens/other', :'token');
-SELECT claimed FROM redeem('tokens', 'made up');
+SELECT pg_temp.try(format($$SELECT claimed FROM claim('tokens', %L)$$, :'token'));
+SELECT pg_temp.try(format($$SELECT once('tokens', %L)$$, :'token'));
+SELECT pg_temp.try(format($$SELECT * FROM once_batch('tokens', ARRAY[%L])$$, :'token'));
+SELECT pg_temp.try(format($$SELECT executed FROM execute('tokens', %L, 'SELECT')$$, :'token'));
+SELECT pg_temp.try(format($$SELECT complete('tokens', %L)$$, :'token'));
+SELECT pg_temp.try(format($$SELECT claimed FROM redeem('tokens/other', %L)$$, :'token'));
+SELECT claimed FROM redeem('tokens', 'made up'); :code
 
 -- A key that was never a token is not one.
 SELECT once('tokens', 'plain');
-SELECT claimed FROM redeem('tokens', 'plain');
+SELECT claimed FROM redeem('tokens', 'plain'); :code
 
 -- It stays usable after an unfinished commit, a rollback and a release.
+\set VERBOSITY sqlstate
 SELECT claimed FROM redeem('tokens', :'token', '"a"');
+\set VERBOSITY default
+SELECT pg_temp.described(:'LAST_ERROR_SQLSTATE', :'LAST_ERROR_MESSAGE', '');
 BEGIN;
 SELECT claimed FROM redeem('tokens', :'token', '"b"');
 SELECT complete('tokens', :'token');
@@ -34,7 +33,7 @@ ROLLBACK;
 BEGIN;
 SELECT claimed FROM redeem('tokens', :'token', '"c"');
 SAVEPOINT s;
-SELECT claimed FROM redeem('tokens', :'token', '"c"');
+SELECT pg_temp.try(format($$SELECT claimed FROM redeem('tokens', %L, '"c"')$$, :'token'));
 ROLLBACK TO s;
 SELECT release('tokens', :'token');
 COMMIT;
@@ -46,7 +45,7 @@ SELECT * FROM redeem('tokens', :'token', '"d"', ttl => '5 hours');
 SELECT complete('tokens', :'token', '{"order": 1}');
 COMMIT;
 SELECT * FROM redeem('tokens', :'token', '"d"');
-SELECT * FROM redeem('tokens', :'token', '"e"');
+SELECT pg_temp.try(format($$SELECT * FROM redeem('tokens', %L, '"e"')$$, :'token'));
 SELECT * FROM claim('tokens', :'token');
 SELECT state, round(extract(epoch FROM expires_at - now()) / 60) FROM lookup('tokens', :'token');
 
@@ -57,14 +56,14 @@ SELECT claimed FROM redeem('tokens', :'used', ttl => '1 millisecond');
 SELECT complete('tokens', :'used');
 COMMIT;
 SELECT pg_sleep(0.01);
-SELECT claimed FROM redeem('tokens', :'unused');
-SELECT claimed FROM redeem('tokens', :'used');
+SELECT pg_temp.try(format($$SELECT claimed FROM redeem('tokens', %L)$$, :'unused'));
+SELECT pg_temp.try(format($$SELECT claimed FROM redeem('tokens', %L)$$, :'used'));
 
 -- A token that was rolled back was never issued.
 BEGIN;
 SELECT issue_token('tokens') AS undone \gset
 ROLLBACK;
-SELECT claimed FROM redeem('tokens', :'undone');
+SELECT pg_temp.try(format($$SELECT claimed FROM redeem('tokens', %L)$$, :'undone'));
 
 -- Many at once, which takes placeholders in place of locks: a release still leaves them usable.
 BEGIN;

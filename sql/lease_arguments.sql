@@ -1,7 +1,5 @@
 -- Bad and extreme arguments.  A refused call changes nothing.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT fence FROM lease('lease-args', 'a', '1 hour') \gset
 CREATE TEMP TABLE before AS SELECT w::text FROM _work AS w WHERE scope = 'lease-args';
@@ -25,7 +23,7 @@ FROM unnest(ARRAY[
     $$await(S, null, '0')$$, $$await(S, 'a', null)$$, $$await(S, 'a', '-1s')$$]) AS call;
 
 BEGIN READ ONLY;
-SELECT * FROM pg_temp.with_fence('lease-args', 'a', :fence);
+SELECT * FROM pg_temp.with_fence('lease-args', 'a', :fence) \gx
 ROLLBACK;
 SELECT w::text = (TABLE before) AS unchanged FROM _work AS w WHERE scope = 'lease-args';
 
@@ -37,4 +35,4 @@ FROM unnest(ARRAY['178000000 years', '999 years', '2147483647 days', '2000000000
     lease('lease-args', span, span::interval, ttl => span::interval, wait => span::interval);
 SELECT lease_until > now() + '900 years' AS for_ages FROM renew('lease-args', 'a', :fence, '178000000 years');
 SELECT release('lease-args', 'a', :fence, '178000000 years');
-SELECT claimed FROM lease('lease-args', 'a', '1 hour');
+SELECT claimed FROM lease('lease-args', 'a', '1 hour'); :code

@@ -1,12 +1,10 @@
 -- Granting a lease: transaction boundaries, holder, require, renew and expiry.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 -- A lease must be committed before it is finished.
 BEGIN;
 SELECT fence FROM lease('grant', 'open', '1 hour') \gset
-SELECT * FROM pg_temp.with_fence('grant', 'open', :fence);
+SELECT * FROM pg_temp.with_fence('grant', 'open', :fence) \gx
 SET LOCAL idempotency.require_committed_lease = off;
 SELECT complete('grant', 'open', '1', :fence);
 ROLLBACK;
@@ -19,7 +17,7 @@ BEGIN;
 SAVEPOINT s;
 SELECT fence FROM lease('grant', 'open', '1 hour') \gset
 RELEASE s;
-SELECT complete, fail FROM pg_temp.with_fence('grant', 'open', :fence);
+SELECT complete, fail FROM pg_temp.with_fence('grant', 'open', :fence) \gx
 COMMIT;
 
 -- A rolled-back completion leaves the lease held.
@@ -43,12 +41,12 @@ SELECT state, result FROM lookup('grant', 'procedure');
 SELECT fence FROM lease('grant', 'held', '1 hour', '1', holder => 'h1') \gset
 SELECT claimed, fence = :fence AS same, attempt FROM lease('grant', 'held', '9 hours', holder => 'h1');
 SELECT pg_temp.hours(lease_until) FROM lookup('grant', 'held');
-SELECT claimed FROM lease('grant', 'held', '1 hour', holder => 'h2');
-SELECT claimed FROM lease('grant', 'held', '1 hour');
-SELECT claimed FROM lease('grant', 'held', '1 hour', '2', holder => 'h1');
+SELECT pg_temp.try($$SELECT claimed FROM lease('grant', 'held', '1 hour', holder => 'h2')$$);
+SELECT pg_temp.try($$SELECT claimed FROM lease('grant', 'held', '1 hour')$$);
+SELECT pg_temp.try($$SELECT claimed FROM lease('grant', 'held', '1 hour', '2', holder => 'h1')$$);
 CALL pg_temp.pass('grant', '2 hours');
 SELECT claimed, attempt FROM lease('grant', 'held', '1 hour');
-SELECT claimed FROM lease('grant', 'held', '1 hour', holder => 'h1');
+SELECT pg_temp.try($$SELECT claimed FROM lease('grant', 'held', '1 hour', holder => 'h1')$$);
 
 -- renew counts from now.
 SELECT pg_temp.hours(lease_until), preempted
@@ -78,5 +76,5 @@ FROM lease('grant', 'short', '1 hour', '2');
 -- Without a write, a read-only transaction still replays.
 BEGIN READ ONLY;
 SELECT claimed, result FROM lease('grant', 'open', '1 hour');
-SELECT claimed FROM lease('grant', 'new', '1 hour');
+SELECT claimed FROM lease('grant', 'new', '1 hour'); :code
 ROLLBACK;

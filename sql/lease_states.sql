@@ -1,7 +1,5 @@
 -- Every cell of the state table: what each call does with a key in each state.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 CREATE TABLE public.lease_totals (id integer PRIMARY KEY, total integer);
 CREATE TEMP TABLE cases (n serial, name text, key text);
@@ -39,14 +37,14 @@ SELECT name, (SELECT state FROM lookup('states', key)),
         key)) AS execute,
     pg_temp.try(format($$SELECT claimed FROM lease('states', %L, '1 hour', '1')$$, key)) AS lease,
     pg_temp.try(format($$SELECT (submitted, state) FROM submit('states', %L, '1')$$, key)) AS submit
-FROM cases ORDER BY n;
+FROM cases ORDER BY n \gx
 
 -- The request is checked first, in every state.
 SELECT name,
     pg_temp.try(format($$SELECT claimed FROM claim('states', %L, '2')$$, key)) AS claim,
     pg_temp.try(format($$SELECT claimed FROM lease('states', %L, '1 hour', '2')$$, key)) AS lease,
     pg_temp.try(format($$SELECT submitted FROM submit('states', %L, '2')$$, key)) AS submit
-FROM cases ORDER BY n;
+FROM cases ORDER BY n \gx
 
 -- increment's request is its own, so it meets the states on keys that have none.
 UPDATE keys SET digest = NULL WHERE scope = 'states';
@@ -57,7 +55,7 @@ SELECT name,
     pg_temp.try(format($$SELECT cancel('states', %L)$$, key)) AS cancel,
     pg_temp.try(format($$SELECT retry('states', %L)$$, key)) AS retry,
     pg_temp.try(format($$SELECT forget('states', %L)$$, key)) AS forget
-FROM cases ORDER BY n;
+FROM cases ORDER BY n \gx
 
 SELECT key, state, attempt, queue, priority FROM pending WHERE scope = 'states' ORDER BY key;
 SELECT key, result, request FROM failures WHERE scope = 'states' ORDER BY key;

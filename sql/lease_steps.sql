@@ -1,7 +1,5 @@
 -- Checkpoints.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT fence, steps FROM lease('steps', 'a', '1 hour') \gset
 SELECT :'steps' AS steps;
@@ -31,7 +29,7 @@ SELECT checkpoint('steps', 'a', :fence, 'undone', '2');
 SELECT to_jsonb(string_agg(md5(n::text), '')) AS large FROM generate_series(1, 2000) AS n \gset
 SELECT checkpoint('steps', 'a', :fence, '名 "x"', :'large') = :'large' AS stored;
 SET idempotency.max_result_size = '100kB';
-SELECT checkpoint('steps', 'a', :fence, 'second', :'large');
+SELECT checkpoint('steps', 'a', :fence, 'second', :'large'); :code
 RESET idempotency.max_result_size;
 SELECT release('steps', 'a', :fence);
 VACUUM _work;

@@ -1,22 +1,20 @@
 -- At-most-once leases, and settling an unknown outcome.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT fence FROM lease('unknown', 'a', '1 hour', ttl => '1 hour', on_lapse => 'stop') \gset
 CALL pg_temp.pass('unknown', '100 years');
 CALL purge() \gset
 SELECT state, expires_at FROM lookup('unknown', 'a');
 SELECT state, fence = :fence AS last_fence FROM pending WHERE scope = 'unknown';
-SELECT claimed FROM lease('unknown', 'a', '1 hour', on_lapse => 'retry');
-SELECT * FROM pg_temp.with_fence('unknown', 'a', :fence);
+SELECT claimed FROM lease('unknown', 'a', '1 hour', on_lapse => 'retry'); :code
+SELECT * FROM pg_temp.with_fence('unknown', 'a', :fence) \gx
 
 -- A catch-all error handler settles nothing.
 SELECT release('unknown', 'a', :fence, error => '"timeout"');
 SELECT release('unknown', 'a', :fence);
 SELECT state, last_error FROM pending WHERE scope = 'unknown';
-SELECT claimed FROM lease('unknown', 'a', '1 hour');
-SELECT * FROM pg_temp.with_fence('unknown', 'a', :fence);
+SELECT claimed FROM lease('unknown', 'a', '1 hour'); :code
+SELECT * FROM pg_temp.with_fence('unknown', 'a', :fence) \gx
 
 -- It surely did not happen.  The first grant's on_lapse still holds.
 SELECT release('unknown', 'a', :fence, outcome_unknown => false);
@@ -45,18 +43,16 @@ SELECT fence FROM take('unknown', '1 hour') \gset
 CALL pg_temp.pass('unknown', '1 year');
 SELECT pg_temp.taken('unknown'), cancel('unknown', 'task'), retry('unknown', 'task');
 SELECT state FROM lookup('unknown', 'task');
-\set VERBOSITY default
-SELECT * FROM await('unknown', 'task', '1 hour');
+SELECT * FROM await('unknown', 'task', '1 hour'); :code
 SELECT release('unknown', 'task', :fence, outcome_unknown => false);
 SELECT state, result FROM lookup('unknown', 'task');
 
 -- Whoever settles a key shares its slow worker's fence, and the worker must learn of a different end.
-\set VERBOSITY default
 SELECT fence AS slow FROM lease('unknown', 'settled', '1us', on_lapse => 'stop') \gset
 SELECT fail(scope, key, '"refused"', fence) FROM pending WHERE (scope, key) = ('unknown', 'settled');
-SELECT complete('unknown', 'settled', '"paid"', :slow);
+SELECT complete('unknown', 'settled', '"paid"', :slow); :code
 SELECT fail('unknown', 'settled', '"again"', :slow);
 SELECT submitted FROM submit('unknown', 'polled', stop_when => '{"paid": true}', queue => 'polled');
 SELECT fence AS slow FROM take('polled', '1 hour') \gset
 SELECT fail('unknown', 'polled', '"refused"', :slow);
-SELECT report('unknown', 'polled', :slow, '{"paid": true}');
+SELECT report('unknown', 'polled', :slow, '{"paid": true}'); :code

@@ -1,9 +1,5 @@
 -- No function's running state is used again after an error, a cancel or a nested call.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_after_errors;
 SET search_path = state_after_errors, idempotency;
 
@@ -21,21 +17,21 @@ CREATE TABLE t (id int PRIMARY KEY, code code, codes code[], box boxed);
 BEGIN;
 \set insert '''INSERT INTO t (id, code) VALUES ($1, $2)'''
 SELECT executed FROM execute('after errors', 'a', :insert, '[1, "1"]');
-SELECT executed FROM execute('after errors', 'b', :insert, '[2, "x"]');
+SELECT executed FROM execute('after errors', 'b', :insert, '[2, "x"]'); :code
 SELECT executed FROM execute('after errors', 'b', :insert, '[2, "2"]');
-SELECT executed FROM execute('after errors', 'c', :insert, '[3, "cancel"]');
+SELECT executed FROM execute('after errors', 'c', :insert, '[3, "cancel"]'); :code
 SELECT executed FROM execute('after errors', 'c', :insert, '[3, "3"]');
 
 SELECT updated FROM put('t', '{"id": 1, "code": "4", "codes": ["4"], "box": {"code": "4"}}');
-SELECT updated FROM put('t', '{"id": 1, "code": "x"}');
-SELECT updated FROM put('t', '{"id": 1, "codes": ["x"]}');
-SELECT updated FROM put('t', '{"id": 1, "box": {"code": "cancel"}}');
+SELECT updated FROM put('t', '{"id": 1, "code": "x"}'); :code
+SELECT updated FROM put('t', '{"id": 1, "codes": ["x"]}'); :code
+SELECT updated FROM put('t', '{"id": 1, "box": {"code": "cancel"}}'); :code
 SELECT updated FROM put('t', '{"id": 1, "code": "5", "codes": ["5"], "box": {"code": "5"}}');
 
 -- As text, arrays and rows go through input functions that keep the domain's checks themselves.
 SELECT updated FROM put('t', '{"id": 2, "codes": "{6}", "box": "(6)"}');
-SELECT updated FROM put('t', '{"id": 2, "codes": "{x}"}');
-SELECT updated FROM put('t', '{"id": 2, "box": "(x)"}');
+SELECT updated FROM put('t', '{"id": 2, "codes": "{x}"}'); :code
+SELECT updated FROM put('t', '{"id": 2, "box": "(x)"}'); :code
 SELECT updated FROM put('t', '{"id": 2, "codes": "{7}", "box": "(7)"}');
 COMMIT;
 SELECT * FROM t ORDER BY id;
@@ -53,7 +49,7 @@ CREATE TABLE numbered (id text);
 CREATE UNIQUE INDEX ON numbered (id number_ops);
 BEGIN;
 SELECT inserted FROM put('numbered', '[{"id": "2"}, {"id": "1"}]', '{id}');
-SELECT inserted FROM put('numbered', '[{"id": "x"}, {"id": "3"}]', '{id}');
+SELECT inserted FROM put('numbered', '[{"id": "x"}, {"id": "3"}]', '{id}'); :code
 SELECT inserted FROM put('numbered', '[{"id": "01"}, {"id": "3"}]', '{id}');
 COMMIT;
 \unset ON_ERROR_ROLLBACK

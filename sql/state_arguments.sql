@@ -1,9 +1,5 @@
 -- Bad arguments to the state functions get the SQLSTATE for them, and a reason.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_arguments;
 SET search_path = state_arguments, idempotency;
 SET datestyle = ISO;
@@ -13,45 +9,43 @@ SET lc_monetary = 'C';
 CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL DEFAULT 0, "Name" varchar(3), doc json);
 
 -- A required NULL.
-\set VERBOSITY sqlstate
-SELECT increment(NULL, 'k', 't', '{"id": 1}', '{"n": 1}');
-SELECT increment('args', NULL, 't', '{"id": 1}', '{"n": 1}');
-SELECT increment('args', 'k', NULL, '{"id": 1}', '{"n": 1}');
-SELECT increment('args', 'k', 't', NULL, '{"n": 1}');
-SELECT increment('args', 'k', 't', '{"id": 1}', NULL);
-SELECT increment_batch(NULL, 't', '[]');
-SELECT increment_batch('args', NULL, '[]');
-SELECT increment_batch('args', 't', NULL);
-SELECT add(NULL, '{"id": 1}', '{"n": 1}');
-SELECT add('t', NULL, '{"n": 1}');
-SELECT add('t', '{"id": 1}', NULL);
-SELECT put(NULL, '[]');
-SELECT put('t', NULL);
-SELECT put('t', '[]', '{NULL}');
-SELECT converge(NULL, '{"n": 1}', '[]');
-SELECT converge('t', NULL, '[]');
-SELECT converge('t', '{"n": 1}', NULL);
-SELECT get_or_create(NULL, '{"id": 1}');
-SELECT get_or_create('t', NULL);
-SELECT verify(NULL, '[]');
-SELECT verify('t', NULL);
-SELECT rehearse(NULL);
-SELECT top_growth(NULL, 'n');
-SELECT top_growth('t', NULL);
+SELECT increment(NULL, 'k', 't', '{"id": 1}', '{"n": 1}'); :code
+SELECT increment('args', NULL, 't', '{"id": 1}', '{"n": 1}'); :code
+SELECT increment('args', 'k', NULL, '{"id": 1}', '{"n": 1}'); :code
+SELECT increment('args', 'k', 't', NULL, '{"n": 1}'); :code
+SELECT increment('args', 'k', 't', '{"id": 1}', NULL); :code
+SELECT increment_batch(NULL, 't', '[]'); :code
+SELECT increment_batch('args', NULL, '[]'); :code
+SELECT increment_batch('args', 't', NULL); :code
+SELECT add(NULL, '{"id": 1}', '{"n": 1}'); :code
+SELECT add('t', NULL, '{"n": 1}'); :code
+SELECT add('t', '{"id": 1}', NULL); :code
+SELECT put(NULL, '[]'); :code
+SELECT put('t', NULL); :code
+SELECT put('t', '[]', '{NULL}'); :code
+SELECT converge(NULL, '{"n": 1}', '[]'); :code
+SELECT converge('t', NULL, '[]'); :code
+SELECT converge('t', '{"n": 1}', NULL); :code
+SELECT get_or_create(NULL, '{"id": 1}'); :code
+SELECT get_or_create('t', NULL); :code
+SELECT verify(NULL, '[]'); :code
+SELECT verify('t', NULL); :code
+SELECT rehearse(NULL); :code
+SELECT top_growth(NULL, 'n'); :code
+SELECT top_growth('t', NULL); :code
 
 -- A bad value.
-SELECT increment('args', '', 't', '{"id": 1}', '{"n": 1}');
-SELECT increment('args', 'k', 't', '{"id": 1}', '{"n": 1}', ttl => '0');
-SELECT increment_batch('args', 't', '[]', wait => '-1s');
-SELECT increment_batch('args', 't', '[]', on_mismatch => 'ignore');
-SELECT increment_batch('args', 't', '{}');
-SELECT put('t', '[]', on_tie => 'first');
-SELECT put('t', '[]', '{}');
-SELECT verify('t', '[]', within => '{}');
-SELECT rehearse('SELECT 1', '{}');
-SELECT top_growth('t', 'n', '-1 day');
-SELECT top_growth('t', 'n', top => 0);
-\set VERBOSITY default
+SELECT increment('args', '', 't', '{"id": 1}', '{"n": 1}'); :code
+SELECT increment('args', 'k', 't', '{"id": 1}', '{"n": 1}', ttl => '0'); :code
+SELECT increment_batch('args', 't', '[]', wait => '-1s'); :code
+SELECT increment_batch('args', 't', '[]', on_mismatch => 'ignore'); :code
+SELECT increment_batch('args', 't', '{}'); :code
+SELECT put('t', '[]', on_tie => 'first'); :code
+SELECT put('t', '[]', '{}'); :code
+SELECT verify('t', '[]', within => '{}'); :code
+SELECT rehearse('SELECT 1', '{}'); :code
+SELECT top_growth('t', 'n', '-1 day'); :code
+SELECT top_growth('t', 'n', top => 0); :code
 SELECT increment('args', 'k', 't', '[1]', '{"n": 1}'); :code
 SELECT increment('args', 'k', 't', '{"id": 1}', '{}'); :code
 SELECT increment('args', 'k', 't', '{"id": 1}', '{"id": 1}'); :code
@@ -78,15 +72,13 @@ CREATE UNIQUE INDEX folded_c ON loose (lower(c));
 CREATE INDEX ON loose (d);
 SELECT put('loose', '{"a": 1}'); :code
 SELECT put('loose', '{"a": 1}', '{a}'); :code
-\set VERBOSITY sqlstate
-SELECT put('loose', '{"b": 1}', '{b}');
-SELECT put('loose', '{"c": "x"}', '{c}');
-SELECT increment('args', 'k', 'loose', '{"d": 1}', '{"n": 1}');
-SELECT increment('args', 'k', 'loose', '{"e": 1}', '{"n": 1}');
-SELECT increment('args', 'k', 'loose', '{"d": 1, "e": 1, "f": 1}', '{"n": 1}');
+SELECT put('loose', '{"b": 1}', '{b}'); :code
+SELECT put('loose', '{"c": "x"}', '{c}'); :code
+SELECT increment('args', 'k', 'loose', '{"d": 1}', '{"n": 1}'); :code
+SELECT increment('args', 'k', 'loose', '{"e": 1}', '{"n": 1}'); :code
+SELECT increment('args', 'k', 'loose', '{"d": 1, "e": 1, "f": 1}', '{"n": 1}'); :code
 CREATE TABLE twins AS SELECT 1 AS a FROM generate_series(1, 2);
-CREATE UNIQUE INDEX CONCURRENTLY broken ON twins (a);
-\set VERBOSITY default
+CREATE UNIQUE INDEX CONCURRENTLY broken ON twins (a); :code
 SELECT put('twins', '{"a": 1}', '{a}'); :code
 
 SELECT put('t_pkey', '[]'); :code

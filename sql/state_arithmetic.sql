@@ -1,9 +1,5 @@
 -- Increments are exact in every number type, or they raise.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_arithmetic;
 SET search_path = state_arithmetic, idempotency;
 SET datestyle = ISO;
@@ -37,15 +33,13 @@ SELECT bump('{"single": 16777216}'); :code
 SELECT bump('{"double": 1e17}'); :code
 
 -- Never wrapped, and a domain checks the sum.
-\set VERBOSITY sqlstate
-SELECT bump('{"small": 32767}');
-SELECT bump('{"small": 40000}');
-SELECT bump('{"big": 9223372036854775807}');
-SELECT bump('{"cents": 9999}');
-SELECT bump('{"stock": -2}');
-SELECT bump('{"stock": -11}', 2);
-SELECT bump('{"twice": 1}');
-\set VERBOSITY default
+SELECT bump('{"small": 32767}'); :code
+SELECT bump('{"small": 40000}'); :code
+SELECT bump('{"big": 9223372036854775807}'); :code
+SELECT bump('{"cents": 9999}'); :code
+SELECT bump('{"stock": -2}'); :code
+SELECT bump('{"stock": -11}', 2); :code
+SELECT bump('{"twice": 1}'); :code
 
 -- Only finite numbers, and only on number columns.
 SELECT bump('{"free": "NaN"}'); :code

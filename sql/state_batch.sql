@@ -1,9 +1,5 @@
 -- increment_batch: a row for each event, each table row written once, all or nothing.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_batch;
 SET search_path = state_batch, idempotency;
 SET datestyle = ISO;
@@ -41,9 +37,7 @@ SELECT id, count(*) FROM writes GROUP BY id ORDER BY id;
 
 -- A reused key, whether from an earlier call or from this one.
 \set reused '[{"key": "c", "match": {"id": 2}, "deltas": {"n": 9}}, {"key": "c", "match": {"id": 2}, "deltas": {"n": 1}}, {"key": "h", "match": {"id": 3}, "deltas": {"n": 1}}, {"key": "h", "match": {"id": 3}, "deltas": {"n": 2}}]'
-\set VERBOSITY sqlstate
-SELECT * FROM increment_batch('batch', 'hits', :'reused');
-\set VERBOSITY default
+SELECT pg_temp.try(format($$SELECT * FROM increment_batch('batch', 'hits', %L)$$, :'reused'));
 SELECT * FROM increment_batch('batch', 'hits', :'reused'::jsonb - 0); :code
 SELECT * FROM increment_batch('batch', 'hits', :'reused', on_mismatch => 'skip');
 
@@ -65,10 +59,8 @@ SELECT after_good('{"key": "bad", "match": {"id": 2}, "deltas": {}}'); :code
 SELECT after_good('{"key": null, "match": {"id": 2}, "deltas": {"n": 1}}'); :code
 SELECT after_good('{"key": [], "match": {"id": 2}, "deltas": {"n": 1}}'); :code
 SELECT after_good('5'); :code
-\set VERBOSITY sqlstate
-SELECT after_good('{"key": "", "match": {"id": 2}, "deltas": {"n": 1}}');
-SELECT after_good(jsonb_build_object('key', repeat('k', 1025)) || '{"match": {"id": 2}, "deltas": {"n": 1}}');
-\set VERBOSITY default
+SELECT after_good('{"key": "", "match": {"id": 2}, "deltas": {"n": 1}}'); :code
+SELECT after_good(jsonb_build_object('key', repeat('k', 1025)) || '{"match": {"id": 2}, "deltas": {"n": 1}}'); :code
 SELECT state FROM lookup('batch', 'good');
 SELECT * FROM hits ORDER BY id;
 

@@ -1,9 +1,5 @@
 -- converge never deletes a row that is to stay, whatever refers to what.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_cascades;
 SET search_path = state_cascades, idempotency;
 

@@ -1,9 +1,5 @@
 -- converge and verify: a set of rows as a whole.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_converge;
 SET search_path = state_converge, idempotency;
 SET datestyle = ISO;

@@ -1,9 +1,5 @@
 -- A session's output formats change no result, and no number is misread as a time.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_formats;
 SET search_path = state_formats, idempotency;
 
@@ -33,15 +29,14 @@ SET TimeZone = UTC;
 CREATE DOMAIN moment AS timestamptz;
 CREATE TABLE times (id int PRIMARY KEY, at timestamptz, local timestamp, day date, clock time, ats moment[], span interval);
 SELECT put('times', '{"id": 1, "at": 1700000101}', version => '{at}'); :code
-\set VERBOSITY terse
-SELECT put('times', '{"id": 1, "at": 1700000101.5}');
-SELECT put('times', '{"id": 1, "at": "1700000101"}');
-SELECT put('times', '{"id": 1, "at": " 1700000101Z"}');
-SELECT put('times', '{"id": 1, "local": 1700000101000}');
-SELECT put('times', '{"id": 1, "day": 190101}');
-SELECT put('times', '{"id": 1, "clock": 1200}');
-SELECT put('times', '{"id": 1, "ats": [1700000101]}');
-SELECT execute('formats', 'd', 'SELECT $1::timestamptz', '[1700000101]');
+SELECT put('times', '{"id": 1, "at": 1700000101.5}'); :code
+SELECT put('times', '{"id": 1, "at": "1700000101"}'); :code
+SELECT put('times', '{"id": 1, "at": " 1700000101Z"}'); :code
+SELECT put('times', '{"id": 1, "local": 1700000101000}'); :code
+SELECT put('times', '{"id": 1, "day": 190101}'); :code
+SELECT put('times', '{"id": 1, "clock": 1200}'); :code
+SELECT put('times', '{"id": 1, "ats": [1700000101]}'); :code
+SELECT execute('formats', 'd', 'SELECT $1::timestamptz', '[1700000101]'); :code
 SELECT inserted FROM put('times', '{"id": 1, "at": "2023-11-14T22:15:01Z", "local": 20260701, "day": 20260701,
     "clock": 120000, "ats": ["20260701"], "span": 90}');
 SELECT to_jsonb(times) FROM times;

@@ -1,9 +1,5 @@
 -- get_or_create, with and without a unique index.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_get_or_create;
 SET search_path = state_get_or_create, idempotency;
 SET datestyle = ISO;

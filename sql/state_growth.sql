@@ -1,9 +1,5 @@
 -- The increments view, and top_growth over it.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_growth;
 SET search_path = state_growth, idempotency;
 SET datestyle = ISO;

@@ -1,9 +1,5 @@
 -- A write whose outcome a trigger or a rule hid is never sent a second time.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_hidden_writes;
 SET search_path = state_hidden_writes, idempotency;
 

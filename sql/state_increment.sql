@@ -1,9 +1,5 @@
 -- increment and add: once for each key, on rows that may not exist yet.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_increment;
 SET search_path = state_increment, idempotency;
 SET datestyle = ISO;
@@ -24,13 +20,11 @@ SELECT * FROM increment('inc', 'e4', 'daily', '{"item_id": 2, "day": "2026-07-01
 
 -- Target, match and deltas are the request, and other functions' keys are not ours.
 CREATE TABLE other (LIKE daily INCLUDING ALL);
-\set VERBOSITY sqlstate
-SELECT increment('inc', 'e1', 'other', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 5}');
-SELECT increment('inc', 'e1', 'daily', '{"item_id": 2, "day": "2026-07-01"}', '{"total": 5}');
-SELECT increment('inc', 'e1', 'daily', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 6}');
+SELECT pg_temp.try($$SELECT increment('inc', 'e1', 'other', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 5}')$$);
+SELECT pg_temp.try($$SELECT increment('inc', 'e1', 'daily', '{"item_id": 2, "day": "2026-07-01"}', '{"total": 5}')$$);
+SELECT pg_temp.try($$SELECT increment('inc', 'e1', 'daily', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 6}')$$);
 SELECT once('inc', 'mail');
-SELECT increment('inc', 'mail', 'daily', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 5}');
-\set VERBOSITY default
+SELECT increment('inc', 'mail', 'daily', '{"item_id": 1, "day": "2026-07-01"}', '{"total": 5}'); :code
 
 -- The request holds the table's name and not its OID, as a restore needs.
 DROP TABLE other;
@@ -66,9 +60,7 @@ SELECT * FROM increment('inc', 'd3', 'accounts', '{"id": 1}', '{"balance": 1}');
 -- A read-only transaction replays, and does nothing else.
 BEGIN READ ONLY;
 SELECT * FROM increment('inc', 'd3', 'accounts', '{"id": 1}', '{"balance": 1}');
-\set VERBOSITY sqlstate
-SELECT increment('inc', 'd4', 'accounts', '{"id": 1}', '{"balance": 1}');
-\set VERBOSITY default
+SELECT increment('inc', 'd4', 'accounts', '{"id": 1}', '{"balance": 1}'); :code
 ROLLBACK;
 
 -- add needs a key that this transaction claimed: not none, a replay, or one that was undone.
@@ -79,18 +71,17 @@ SELECT add('accounts', '{"id": 1}', '{"balance": -20}'), add('accounts', '{"id":
 SELECT complete('inc', 'transfer');
 SELECT add('daily', '{"item_id": 1, "day": "2026-07-02"}', '{"total": 1}');
 COMMIT;
-\set VERBOSITY sqlstate
 BEGIN;
 SELECT claimed FROM claim('inc', 'transfer');
-SELECT add('accounts', '{"id": 1}', '{"balance": -20}');
+SELECT add('accounts', '{"id": 1}', '{"balance": -20}'); :code
 ROLLBACK;
 BEGIN;
 SAVEPOINT s;
 SELECT once('inc', 'undone');
 ROLLBACK TO s;
-SELECT add('accounts', '{"id": 1}', '{"balance": -20}');
+SELECT add('accounts', '{"id": 1}', '{"balance": -20}'); :code
 ROLLBACK;
-SELECT add('accounts', '{"id": 9}', '{"balance": 1}', false) FROM once('inc', 'absent');
+SELECT add('accounts', '{"id": 9}', '{"balance": 1}', false) FROM once('inc', 'absent'); :code
 SELECT id, balance FROM accounts ORDER BY id;
 
 SET client_min_messages = warning;

@@ -1,9 +1,5 @@
 -- Rows of one key in one call leave what they would leave if sent one by one.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_merged_rows;
 SET search_path = state_merged_rows, idempotency;
 

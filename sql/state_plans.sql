@@ -1,9 +1,5 @@
 -- Kept plans follow DDL, are bounded in number, and survive calls from triggers.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_plans;
 SET search_path = state_plans, idempotency;
 SET datestyle = ISO;

@@ -1,9 +1,5 @@
 -- The state functions can do to a table only what their caller can.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_privileges;
 SET search_path = state_privileges, idempotency;
 SET datestyle = ISO;
@@ -35,21 +31,19 @@ SELECT applied FROM increment('rights', 'o1', 'closed', '{"id": 1}', '{"n": 1}')
 SELECT applied FROM increment('rights', 'o2', 'tenants', '{"id": 2}', '{"n": 1}');
 SELECT inserted FROM put(:hidden, '{"id": 1}');
 SET ROLE regress_state_user;
-\set VERBOSITY sqlstate
-SELECT increment('rights', 'k', 'closed', '{"id": 1}', '{"n": 1}');
-SELECT put('closed', '{"id": 1, "n": 1}');
-SELECT converge('closed', '{"n": 1}', '[]');
-SELECT get_or_create('closed', '{"id": 1}');
-SELECT verify('closed', '{"id": 1, "n": 1}');
-SELECT * FROM rehearse('DELETE FROM closed');
-SELECT put(:hidden, '{"id": 1}');
+SELECT increment('rights', 'k', 'closed', '{"id": 1}', '{"n": 1}'); :code
+SELECT put('closed', '{"id": 1, "n": 1}'); :code
+SELECT converge('closed', '{"n": 1}', '[]'); :code
+SELECT get_or_create('closed', '{"id": 1}'); :code
+SELECT verify('closed', '{"id": 1, "n": 1}'); :code
+SELECT * FROM rehearse('DELETE FROM closed'); :code
+SELECT put(:hidden, '{"id": 1}'); :code
 
 -- Column grants: only the columns that a call names are needed.
-SELECT increment('rights', 'k', 'some_columns', '{"id": 1}', '{"n": 1}');
-SELECT put('some_columns', '{"code": "a", "secret": "x"}', '{code}');
-SELECT put('some_columns', '{"code": "new"}', '{code}');
-SELECT get_or_create('some_columns', '{"code": "a"}');
-\set VERBOSITY default
+SELECT increment('rights', 'k', 'some_columns', '{"id": 1}', '{"n": 1}'); :code
+SELECT put('some_columns', '{"code": "a", "secret": "x"}', '{code}'); :code
+SELECT put('some_columns', '{"code": "new"}', '{code}'); :code
+SELECT get_or_create('some_columns', '{"code": "a"}'); :code
 SELECT * FROM increment('rights', 'c1', 'some_columns', '{"code": "a"}', '{"n": 1}');
 SELECT * FROM increment_batch('rights', 'some_columns', '[
     {"key": "c2", "match": {"code": "a"}, "deltas": {"n": 1}}, {"key": "c3", "match": {"code": "b"}, "deltas": {"n": 1}}]');

@@ -1,9 +1,5 @@
 -- put: rows as absolute state, with and without versions.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_put;
 SET search_path = state_put, idempotency;
 SET datestyle = ISO;

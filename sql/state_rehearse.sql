@@ -1,9 +1,5 @@
 -- rehearse: what a second run would do, with nothing left behind.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_rehearse;
 SET search_path = state_rehearse, idempotency;
 SET datestyle = ISO;
@@ -85,14 +81,13 @@ SELECT * FROM rehearse($$SELECT put('docs', '{"id": 3, "body": "x"}'), get_or_cr
 SELECT state FROM lookup('rehearse', 'k');
 
 -- A first run's error is raised, and so is a cancel in the second.
-\set VERBOSITY sqlstate
-SELECT * FROM rehearse('UPDATE docs SET edits = 1 / edits');
-SELECT * FROM rehearse('UPDATE docs SET edits = 1; COMMIT');
+SELECT * FROM rehearse('UPDATE docs SET edits = 1 / edits'); :code
+SELECT * FROM rehearse('UPDATE docs SET edits = 1; COMMIT'); :code
 SELECT * FROM rehearse($$UPDATE docs SET edits = edits + 1;
-    SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(60) FROM docs WHERE edits = 2$$);
+    SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(60) FROM docs WHERE edits = 2$$); :code
 CREATE FOREIGN DATA WRAPPER state_wrapper;
 CREATE SERVER state_server FOREIGN DATA WRAPPER state_wrapper;
-SELECT * FROM rehearse('CREATE FOREIGN TABLE remote (a int) SERVER state_server');
+SELECT * FROM rehearse('CREATE FOREIGN TABLE remote (a int) SERVER state_server'); :code
 DROP SERVER state_server;
 DROP FOREIGN DATA WRAPPER state_wrapper;
 

@@ -1,9 +1,5 @@
 -- rehearse tells nothing of hidden rows, and ends each run's temporary tables as a commit would.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_rehearse_limits;
 SET search_path = state_rehearse_limits, idempotency;
 

@@ -1,9 +1,5 @@
 -- Targets as people really define them.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_tables;
 SET search_path = state_tables, idempotency;
 SET datestyle = ISO;
@@ -65,11 +61,9 @@ SELECT tableoid::regclass, * FROM parts ORDER BY 2, 3;
 CREATE TABLE child (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, parent int UNIQUE REFERENCES given, n int);
 SELECT * FROM increment('tables', 'f1', 'child', '{"parent": 1}', '{"n": 1}');
 SELECT * FROM put('child', '{"id": 1, "n": 2}');
-\set VERBOSITY sqlstate
-SELECT increment('tables', 'f2', 'child', '{"parent": 9}', '{"n": 1}');
-SELECT converge('given', '{"id": 1}', '[]');
-SELECT put('child', '{"id": 7, "n": 2}');
-\set VERBOSITY default
+SELECT increment('tables', 'f2', 'child', '{"parent": 9}', '{"n": 1}'); :code
+SELECT converge('given', '{"id": 1}', '[]'); :code
+SELECT put('child', '{"id": 7, "n": 2}'); :code
 
 -- The index says which values are one key.
 CREATE TABLE numbers (k numeric PRIMARY KEY, word text COLLATE "POSIX", n int);

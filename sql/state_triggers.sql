@@ -1,9 +1,5 @@
 -- A write that a trigger skips or alters is never reported as done.
-\set SHOW_CONTEXT never
-\set code '\\echo :SQLSTATE'
-\pset format unaligned
-\pset tuples_only on
-\pset null (null)
+\i `echo "${PG_ABS_SRCDIR:-.}/test/lib/setup.sql"`
 CREATE SCHEMA state_triggers;
 SET search_path = state_triggers, idempotency;
 SET datestyle = ISO;

@@ -1,7 +1,5 @@
 -- Bad and extreme arguments.  A refused submit queues nothing.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SET idempotency.max_result_size = '1kB';
 SELECT argument, pg_temp.try($$SELECT state FROM submit('task-args', 'a', $$ ||
@@ -21,7 +19,7 @@ FROM unnest(ARRAY[
     $$queue => ''$$, $$queue => BIG$$, $$lane => ''$$, $$lane => BIG$$, $$on_lapse => 'x'$$,
     $$require => '{null}'$$, $$ttl => '0'$$, $$to_jsonb(BIG)$$,
     $$null, null, null, null, null, null, null, null, null, null, null$$]) AS argument;
-SELECT submitted FROM submit('task-args', 'a', priority => 101);
+SELECT submitted FROM submit('task-args', 'a', priority => 101); :code
 SELECT state FROM lookup('task-args', 'a');
 
 SELECT state FROM submit('task-args', 'a');
@@ -44,5 +42,5 @@ ROLLBACK;
 
 -- Nothing could appear in a snapshot, so it is not waited for.
 BEGIN ISOLATION LEVEL REPEATABLE READ;
-SELECT key FROM take('task-args-empty', '1 hour', timeout => '1 hour');
+SELECT key FROM take('task-args-empty', '1 hour', timeout => '1 hour'); :code
 ROLLBACK;

@@ -1,7 +1,5 @@
 -- Lanes: one task at a time, oldest first, and never one left behind.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT count(*) FROM generate_series(1, 9) AS n,
     submit('lanes', 'a' || n, priority => n, lane => 'a', max_attempts => 3, on_lapse => 'retry');
@@ -33,7 +31,7 @@ SELECT complete('lanes', 'a6', '1', pg_temp.fence('lanes', 'a6')), pg_temp.taken
 SELECT retry('lanes', 'a3'), pg_temp.taken('lanes');
 CALL pg_temp.pass('lanes', '2 hours');
 SELECT pg_temp.taken('lanes'), pg_temp.taken('lanes');
-SELECT * FROM pg_temp.with_fence('lanes', 'a7', pg_temp.fence('lanes', 'a7'));
+SELECT * FROM pg_temp.with_fence('lanes', 'a7', pg_temp.fence('lanes', 'a7')) \gx
 SELECT complete('lanes', 'a3', '1', pg_temp.fence('lanes', 'a3')), pg_temp.taken('lanes');
 
 -- Stopped tasks of a low priority hold up no urgent one, in any band.

@@ -1,7 +1,5 @@
 -- Priority, age, bands, quotas and backoff.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT count(*) FROM (VALUES ('a', 50), ('b', 0), ('c', 100), ('d', 50), ('e', 90), ('f', 19), ('g', 50))
     AS t(key, priority), submit('order', key, priority => priority);

@@ -1,7 +1,5 @@
 -- Preemption.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 CREATE FUNCTION pg_temp.told() RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(string_agg(key, ' ' ORDER BY key), '-')

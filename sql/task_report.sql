@@ -1,7 +1,5 @@
 -- Polling with report.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 CREATE FUNCTION pg_temp.poll(result jsonb, retry_in interval = '0') RETURNS text LANGUAGE sql AS $$
     SELECT report(scope, key, fence, result, retry_in) FROM take('report', '1 hour');
@@ -35,6 +33,6 @@ SELECT pg_temp.poll('{}'), pg_temp.poll('{"max_attempts": 2}');
 SELECT state FROM submit('report', 'careful', stop_when => '{"found": true}', on_lapse => 'stop', require => '{id}');
 SELECT fence FROM take('report', '1 hour') \gset
 SELECT report('report', 'careful', :fence, '{}', '0');
-SELECT report('report', 'careful', :fence, '{"found": true, "id": 1}');
-SELECT pg_temp.poll('{"found": true}');
+SELECT report('report', 'careful', :fence, '{"found": true, "id": 1}'); :code
+SELECT pg_temp.poll('{"found": true}'); :code
 SELECT pg_temp.poll('{"found": true, "id": 1}');

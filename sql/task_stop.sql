@@ -1,7 +1,5 @@
 -- Stop conditions, cancel and retry.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 -- A worker that vanishes uses up attempts.
 SELECT submitted FROM submit('stop', 'crash', '{"n": 1}', max_attempts => 2);
@@ -17,14 +15,14 @@ SELECT state, l.result, pg_temp.hours(expires_at) AS expires, pg_temp.hours(fail
     f.result = l.result AND c.result = l.result AS agree, request, w.complete, w.release
 FROM lookup('stop', 'crash') AS l, lease('stop', 'crash', '1 hour') AS c, failures AS f,
     pg_temp.with_fence('stop', 'crash', :last) AS w
-WHERE f.scope = 'stop';
+WHERE f.scope = 'stop' \gx
 EXECUTE standing;
 SELECT pg_temp.taken('stop');
 EXECUTE standing;
 
 -- retry keeps the request, steps and run, and revives no fence.
 SELECT retry('stop', 'crash'), retry('stop', 'crash');
-SELECT * FROM pg_temp.with_fence('stop', 'crash', :last);
+SELECT * FROM pg_temp.with_fence('stop', 'crash', :last) \gx
 SELECT request, attempt, steps, run_id = :'run' AS same_run, fence > :last AS rose,
     fail(scope, key, '"refused"', fence)
 FROM take('stop', '1 hour');
@@ -48,14 +46,14 @@ SELECT retry('stop', 'late');
 SELECT fence FROM take('stop', '1 hour') \gset
 SELECT pg_temp.hours(lease_until) FROM renew('stop', 'late', :fence, '1 day');
 CALL pg_temp.pass('stop', '6 hours');
-SELECT * FROM pg_temp.with_fence('stop', 'late', :fence);
+SELECT * FROM pg_temp.with_fence('stop', 'late', :fence) \gx
 
 -- A live lease outlasts the deadline, but gets no more time.
 SELECT retry('stop', 'late');
 SELECT fence FROM take('stop', '8 hours') \gset
 CALL pg_temp.pass('stop', '6 hours');
 SELECT pg_temp.hours(lease_until) FROM renew('stop', 'late', :fence, '1 day');
-SELECT state, complete FROM lookup('stop', 'late'), pg_temp.with_fence('stop', 'late', :fence);
+SELECT state, complete FROM lookup('stop', 'late'), pg_temp.with_fence('stop', 'late', :fence) \gx
 SELECT release('stop', 'late', :fence, error => '"slow"');
 SELECT state, result FROM lookup('stop', 'late');
 
@@ -63,6 +61,6 @@ SELECT state, result FROM lookup('stop', 'late');
 SELECT count(*) FROM unnest('{running,queued}'::text[]) AS key, submit('stop', key);
 SELECT fence FROM take('stop', '1 hour') \gset
 SELECT cancel('stop', 'running'), cancel('stop', 'queued'), cancel('stop', 'queued') AS again;
-SELECT * FROM pg_temp.with_fence('stop', 'running', :fence);
+SELECT * FROM pg_temp.with_fence('stop', 'running', :fence) \gx
 SELECT key, state, result FROM lookup_batch('stop', '{running,queued}');
 SELECT pg_temp.taken('stop'), retry('stop', 'queued'), pg_temp.taken('stop');

@@ -1,12 +1,10 @@
 -- One task for each key.
-\set ECHO none
 \i `echo "${PG_ABS_SRCDIR:-.}/test/lib/work.sql"`
-\set ECHO all
 
 SELECT submitted, state, result, run_id AS run FROM submit('submit', 'a', '{"n": 1}') \gset
 SELECT :'submitted' AS submitted, :'state' AS state;
 SELECT submitted, state, run_id = :'run' AS same_run FROM submit('submit', 'a', '{"n": 1.0}', 99);
-SELECT submitted FROM submit('submit', 'a', '{"n": 2}');
+SELECT pg_temp.try($$SELECT submitted FROM submit('submit', 'a', '{"n": 2}')$$);
 SELECT scope, key, request, priority, run_id = :'run' AS same_run, attempt, steps
 FROM take('submit', '1 hour', 10);
 SELECT submitted, state FROM submit('submit', 'a');

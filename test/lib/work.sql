@@ -1,19 +1,9 @@
--- Helpers for sql/lease_*.sql and sql/task_*.sql.
+\ir setup.sql
+\set ECHO none
+-- The start of sql/lease_*.sql and sql/task_*.sql, whose wide rows need their column names.
+\pset tuples_only off
 SET search_path = idempotency;
 SET IntervalStyle = postgres;
-\set VERBOSITY sqlstate
-
--- A query's first value, or its SQLSTATE.  Whatever it did is rolled back.
-CREATE FUNCTION pg_temp.try(query text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    answer text;
-BEGIN
-    EXECUTE query INTO answer;
-    RAISE SQLSTATE 'UNDO1';
-EXCEPTION
-    WHEN SQLSTATE 'UNDO1' THEN RETURN CASE answer WHEN '' THEN 'ok' ELSE coalesce(answer, 'null') END;
-    WHEN OTHERS THEN RETURN SQLSTATE;
-END $$;
 
 -- Lets time pass for a scope, by moving its stored times back.
 CREATE PROCEDURE pg_temp.pass(scope text, span interval) LANGUAGE sql AS $$
@@ -57,3 +47,4 @@ LANGUAGE sql AS $$
            pg_temp.try(format($q$SELECT fail(%L, %L, '"new"', %L)$q$, $1, $2, $3)),
            pg_temp.try(format($q$SELECT release(%L, %L, %L)$q$, $1, $2, $3));
 $$;
+\set ECHO all
