@@ -30,7 +30,9 @@ setup
 	BEGIN
 		EXECUTE query INTO answer;
 		RETURN answer;
-	EXCEPTION WHEN OTHERS THEN RETURN SQLSTATE || ' ' || SQLERRM;
+	EXCEPTION WHEN OTHERS THEN
+		GET STACKED DIAGNOSTICS answer = PG_EXCEPTION_DETAIL;
+		RETURN SQLSTATE || ' ' || SQLERRM || ': ' || answer;
 	END $$;
 }
 step c_take { SELECT key FROM idempotency.take('locked', '1 hour', 5); }

@@ -2,12 +2,13 @@
 
 setup
 {
-	-- The call's answer, or its SQLSTATE.
+	-- The call's answer, or its error.
 	CREATE FUNCTION attempt(call text, OUT answer text) LANGUAGE plpgsql AS $$
 	BEGIN
 		EXECUTE 'SELECT r::text FROM idempotency.' || call || ' r' INTO answer;
 	EXCEPTION WHEN OTHERS THEN
-		answer := SQLSTATE;
+		GET STACKED DIAGNOSTICS answer = PG_EXCEPTION_DETAIL;
+		answer := concat_ws(': ', SQLSTATE || ' ' || SQLERRM, nullif(answer, ''));
 	END $$;
 }
 

@@ -2,12 +2,13 @@
 
 setup
 {
-	-- The call's answer, or its SQLSTATE.
+	-- The call's answer, or its error.
 	CREATE FUNCTION attempt(call text, OUT answer text) LANGUAGE plpgsql AS $$
 	BEGIN
 		EXECUTE 'SELECT r::text FROM idempotency.' || call || ' r' INTO answer;
 	EXCEPTION WHEN OTHERS THEN
-		answer := SQLSTATE;
+		GET STACKED DIAGNOSTICS answer = PG_EXCEPTION_DETAIL;
+		answer := concat_ws(': ', SQLSTATE || ' ' || replace(SQLERRM, token(), 'RANDOM'), nullif(answer, ''));
 	END $$;
 	CREATE TABLE form AS SELECT idempotency.issue_token('form') AS token;
 	CREATE FUNCTION token() RETURNS text LANGUAGE sql AS 'TABLE form';

@@ -4,10 +4,12 @@ setup
 {
 	CREATE TABLE first_grant AS SELECT fence FROM idempotency.lease('takeover', 'k', '1 microsecond');
 	CREATE FUNCTION try_lease(wait interval) RETURNS text LANGUAGE plpgsql AS $$
+	DECLARE detail text;
 	BEGIN
 		RETURN (SELECT (claimed, attempt, result) FROM idempotency.lease('takeover', 'k', '1 hour', wait => wait));
 	EXCEPTION WHEN OTHERS THEN
-		RETURN SQLSTATE;
+		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		RETURN concat_ws(': ', SQLSTATE || ' ' || SQLERRM, regexp_replace(nullif(detail, ''), 'until .*', 'until TIME.'));
 	END $$;
 }
 
@@ -21,6 +23,15 @@ teardown
 session a
 setup { BEGIN; }
 step a_complete { SELECT idempotency.complete('takeover', 'k', '"a"', fence) FROM first_grant; }
+step a_complete_fails
+{
+	DO $$ DECLARE detail text; BEGIN
+		PERFORM idempotency.complete('takeover', 'k', '"a"', fence) FROM first_grant;
+	EXCEPTION WHEN OTHERS THEN
+		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		RAISE '% %: %', SQLSTATE, SQLERRM, detail;
+	END $$;
+}
 step a_renew { SELECT preempted FROM first_grant, idempotency.renew('takeover', 'k', fence, '1 hour'); }
 step a_commit { COMMIT; }
 step a_rollback { ROLLBACK; }
@@ -40,7 +51,7 @@ step c_lookup { SELECT state, result FROM idempotency.lookup('takeover', 'k'); }
 permutation a_complete b_lease_now(*) b_lease a_commit c_lookup
 permutation a_complete b_lease a_rollback c_lookup
 permutation a_renew b_lease a_commit c_lookup
-permutation b_begin b_lease a_complete b_commit a_rollback c_lookup
+permutation b_begin b_lease a_complete_fails b_commit a_rollback c_lookup
 permutation b_begin b_lease a_complete b_rollback a_commit c_lookup
 
 # Of two who take over, one does.

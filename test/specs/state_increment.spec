@@ -29,6 +29,7 @@ session b
 step b_repeatable	{ BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM counts; }
 step b_old		{ SELECT bump('b', 1); }
 step b_new		{ SELECT bump('b', 2); }
+step b_new_fails	{ DO $$ BEGIN PERFORM bump('b', 2); EXCEPTION WHEN OTHERS THEN RAISE '% %', SQLSTATE, SQLERRM; END $$; }
 step b_same		{ SELECT bump('a', 1); }
 step b_rollback	{ ROLLBACK; }
 
@@ -43,4 +44,4 @@ permutation a_old b_same a_commit
 permutation a_old b_same a_rollback
 
 # A row that the snapshot cannot see is a serialization failure.
-permutation b_repeatable a_new a_commit b_new b_rollback
+permutation b_repeatable a_new a_commit b_new_fails b_rollback

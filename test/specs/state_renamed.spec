@@ -35,9 +35,21 @@ step a_insert { INSERT INTO app.t VALUES (1, 1); }
 step a_commit { COMMIT; }
 
 session b
-step b_put { SELECT * FROM idempotency.put('app.t', jsonb_build_array(member('id', 1), member('id', 2))); }
-step b_increment { SELECT * FROM idempotency.increment('renamed', 'k', 'app.t', member('id', 1), member('n', 2)); }
-step b_get { SELECT * FROM idempotency.get_or_create('app.t', member('id', 1)); }
+step b_put
+{
+	DO $$ BEGIN PERFORM idempotency.put('app.t', jsonb_build_array(member('id', 1), member('id', 2)));
+	EXCEPTION WHEN OTHERS THEN RAISE '% %', SQLSTATE, SQLERRM; END $$;
+}
+step b_increment
+{
+	DO $$ BEGIN PERFORM idempotency.increment('renamed', 'k', 'app.t', member('id', 1), member('n', 2));
+	EXCEPTION WHEN OTHERS THEN RAISE '% %', SQLSTATE, SQLERRM; END $$;
+}
+step b_get
+{
+	DO $$ BEGIN PERFORM idempotency.get_or_create('app.t', member('id', 1));
+	EXCEPTION WHEN OTHERS THEN RAISE '% %', SQLSTATE, SQLERRM; END $$;
+}
 step b_show { TABLE everything; }
 
 session c

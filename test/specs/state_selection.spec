@@ -34,8 +34,10 @@ session b
 step b_begin	{ BEGIN; }
 step b_repeatable	{ BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM tags; }
 step b_tags		{ SELECT tag(1.0, 'r', 's'); }
+step b_tags_fails	{ DO $$ BEGIN PERFORM tag(1.0, 'r', 's'); EXCEPTION WHEN OTHERS THEN RAISE '% %', SQLSTATE, SQLERRM; END $$; }
 step b_other_tags	{ SELECT tag(2, 'r', 's'); }
 step b_title	{ SELECT draft('title', 'x', 'b'); }
+step b_title_fails	{ DO $$ BEGIN PERFORM draft('title', 'x', 'b'); EXCEPTION WHEN OTHERS THEN RAISE '% %', SQLSTATE, SQLERRM; END $$; }
 step b_other	{ SELECT draft('title', 'y', 'b'); }
 step b_slug		{ SELECT draft('slug', 'x', 'b'); }
 step b_bulk		{ SELECT count(draft('title', 'b' || i, 'b')) FROM generate_series(1, 100) i; }
@@ -52,9 +54,9 @@ permutation a_slug b_slug a_commit
 permutation a_tags a_title b_other_tags b_other a_commit
 
 # Rows that appeared or changed after the snapshot.
-permutation b_repeatable a_tags b_tags a_commit b_commit b_show
-permutation b_repeatable a_title b_title a_commit b_commit
-permutation b_title b_repeatable a_edit a_commit b_title b_commit
+permutation b_repeatable a_tags b_tags_fails a_commit b_commit b_show
+permutation b_repeatable a_title b_title_fails a_commit b_commit
+permutation b_title b_repeatable a_edit a_commit b_title_fails b_commit
 permutation b_repeatable a_tags a_title a_commit b_other_tags b_other b_commit
 
 # Past the locks that a transaction keeps, whichever of the two comes first.

@@ -18,6 +18,15 @@ step run_out { UPDATE idempotency._work SET lease_until = now(), stops_at = now(
 step in_time { UPDATE idempotency._work SET lease_until = now() + '1 hour', stops_at = now() + '1 hour' WHERE scope = 'stop-race'; }
 step begin { BEGIN; }
 step complete { SELECT idempotency.complete('stop-race', 'k', '"done"', fence) FROM the_grant; }
+step complete_fails
+{
+	DO $$ DECLARE detail text; BEGIN
+		PERFORM idempotency.complete('stop-race', 'k', '"done"', fence) FROM the_grant;
+	EXCEPTION WHEN OTHERS THEN
+		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		RAISE '% %: %', SQLSTATE, SQLERRM, detail;
+	END $$;
+}
 step commit { COMMIT; }
 step rollback { ROLLBACK; }
 
@@ -29,12 +38,21 @@ step look
 	FROM idempotency.lookup('stop-race', 'k') AS l, idempotency.submit('stop-race', 'k') AS s;
 }
 step await { SELECT result FROM idempotency.await('stop-race', 'k', '0'); }
+step await_fails
+{
+	DO $$ DECLARE detail text; BEGIN
+		PERFORM idempotency.await('stop-race', 'k', '0');
+	EXCEPTION WHEN OTHERS THEN
+		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		RAISE '% %: %', SQLSTATE, SQLERRM, detail;
+	END $$;
+}
 step take { SELECT key FROM idempotency.take('stop-race', '1 hour'); }
 step other_begin { BEGIN; }
 step cancel { SELECT idempotency.cancel('stop-race', 'k'); }
 step other_commit { COMMIT; }
 
-permutation run_out begin in_time complete look await take commit look
+permutation run_out begin in_time complete look await_fails take commit look
 permutation run_out begin in_time complete look rollback look await
 permutation begin complete cancel commit look
-permutation other_begin cancel complete other_commit look
+permutation other_begin cancel complete_fails other_commit look
