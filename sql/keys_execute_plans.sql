@@ -57,7 +57,7 @@ SELECT descend(3), descend(3);
 
 -- Endless recursion is an error.
 CREATE FUNCTION endless() RETURNS jsonb LANGUAGE sql AS $$ SELECT pg_temp.run('SELECT endless()') $$;
-SELECT endless(); :code
+SELECT pg_temp.try('SELECT endless()');
 
 -- The cache is bounded, also when statements fail.
 DO $$

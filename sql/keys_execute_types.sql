@@ -44,12 +44,15 @@ SELECT type, value, bound(type, value) FROM (VALUES
     ('integer[]', '[1, [2]]'), ('integer[]', '[[], [1]]'), ('integer[]', '[[[[[[1]]]]]]'),
     ('integer[]', '[[[[[[[1]]]]]]]'), ('integer[]', '{}'), ('integer[]', '1'), ('integer[]', '[1.5]'),
     ('text[]', '["a,b", "NULL", null, ""]'), ('jsonb[]', '[[1, 2], "a", {}]'), ('mood[]', '["sad"]'),
-    ('positive[]', '[1, 2]'), ('positive[]', '[1, null]'), ('int2vector', '[1]'),
+    ('positive[]', '[1, 2]'), ('positive[]', '[1, null]'),
     ('codes', '["a", "b"]'), ('codes', '["abcd"]'), ('codes', '["a", "b", "c"]'),
     ('codes[]', '[["a"], ["b", "c"]]'),
     ('item', '{"id": 1, "Name": "a b", "tags": ["x"]}'), ('item', '{"id": 1}'), ('item', '"(1,a,)"'),
     ('item', '{}'), ('item', '{"id": 1, "name": "a"}'), ('item', '{"id": 1, "Name": "abcd"}'),
     ('item', '[1]'), ('item[]', '[{"id": 1}, null]')) cases (type, value);
+
+-- PostgreSQL 14 names another type in this message.
+SELECT replace(bound('int2vector', '[1]'), 'type integer', 'type smallint');
 
 -- A type can change between two calls.
 ALTER TYPE item ADD ATTRIBUTE extra mood;
