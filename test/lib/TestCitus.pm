@@ -10,7 +10,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use TestNode qw(init_node);
 
-our @EXPORT_OK = qw(start_cluster add_worker value_on key_on await_true await_waiters);
+our @EXPORT_OK = qw(start_cluster add_worker value_on key_on);
 
 # Returns a coordinator and two workers, with the extension created but not distributed. Options:
 #   libraries  shared_preload_libraries
@@ -75,19 +75,6 @@ sub key_on
 {
 	my ($worker) = @_;
 	return value_on($worker, 'idempotency.keys', q{'k' || n});
-}
-
-sub await_true
-{
-	my ($node, $condition) = @_;
-	$node->poll_query_until('postgres', "SELECT $condition") or die "never true: $condition\n";
-	return;
-}
-
-sub await_waiters
-{
-	my ($node, $count) = @_;
-	return await_true($node, "count(*) = $count FROM pg_locks WHERE NOT granted");
 }
 
 1;

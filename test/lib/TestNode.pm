@@ -7,7 +7,10 @@ use warnings;
 use Exporter qw(import);
 use PostgreSQL::Test::Cluster;
 
-our @EXPORT_OK = qw(init_node start_node start_standby crash_process corruption);
+our @EXPORT_OK = qw(init_node start_node start_standby ask await_true await_waiters crash_process
+  corruption);
+
+my $first_node;
 
 # Returns a node that has not been started. Options:
 #   preload       load the extension through shared_preload_libraries
@@ -24,6 +27,7 @@ sub init_node
 	my @initdb = ('--username=postgres', '--encoding=UTF8', '--no-locale');
 
 	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $install_path);
+	$first_node //= $node;
 	$node->init(%options, extra => [ @initdb, @{ $options{extra} // [] } ]);
 
 	# init() logs every statement and sizes a primary for ten connections: too tight for load.
@@ -59,6 +63,27 @@ sub start_standby
 	$standby->init_from_backup($primary, $name, has_streaming => 1);
 	$standby->start;
 	return $standby;
+}
+
+# Runs SQL in a new session on the test's first node, and returns its rows. Dies if it fails.
+sub ask
+{
+	my ($sql, $database) = @_;
+	return $first_node->safe_psql($database // 'postgres', "SET search_path = public, idempotency; $sql");
+}
+
+sub await_true
+{
+	my ($node, $condition) = @_;
+	$node->poll_query_until('postgres', "SELECT $condition") or die "never true: $condition\n";
+	return;
+}
+
+# Waits until this many sessions wait for a lock.
+sub await_waiters
+{
+	my ($node, $count) = @_;
+	return await_true($node, "count(*) = $count FROM pg_locks WHERE NOT granted");
 }
 
 # Kills one of the node's processes, and waits for recovery. Needs restart_after_crash.

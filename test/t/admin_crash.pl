@@ -7,7 +7,7 @@ use List::Util qw(max);
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 use Programs qw(wait_until);
 use Test::More;
-use TestNode qw(start_node crash_process corruption);
+use TestNode qw(start_node crash_process corruption ask);
 
 my $ROUNDS = $ENV{CRASH_ROUNDS} // 6;
 my $seed   = $ENV{SEED}         // 1;
@@ -19,8 +19,6 @@ my $node = start_node('crash', preload => 1, conf => <<~'CONF');
 	restart_after_crash = on
 	search_path = 'public, idempotency'
 	CONF
-
-sub ask { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
 
 # Each answer is different every time that its work is done.
 ask(<<~'SQL');

@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Test::More;
-use TestNode qw(start_node crash_process);
+use TestNode qw(start_node crash_process ask);
 
 my $node = start_node(
 	'durable',
@@ -14,8 +14,6 @@ my $node = start_node(
 	search_path = 'public, idempotency'
 	wal_writer_delay = 10s
 	CONF
-
-sub ask { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
 
 sub commit_unflushed
 {

@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use Session;
 use Specimens qw(create_tables add_specimens check_specimens);
 use Test::More;
 use TestNode qw(start_node start_standby);
@@ -27,7 +28,7 @@ sub waits_for_standby
 	my ($session, $sql) = @_;
 	my $its = "FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND query = \$\$$sql;\$\$";
 
-	$session->query_until(qr/sent/, "\\echo sent\n$sql;\n");
+	$session->start($sql);
 	$primary->poll_query_until('postgres', "SELECT wait_event = 'SyncRep' OR state = 'idle' $its")
 	  or die;
 	return $primary->safe_psql('postgres', "SELECT wait_event = 'SyncRep' $its") eq 't';
@@ -37,7 +38,7 @@ for my $spi (qw(off on))
 {
 	local $ENV{PGOPTIONS} = "-c idempotency.force_spi=$spi";
 	my $call = "SELECT idempotency.once('cancelled', '$spi')";
-	my ($first, $retry) = map { $primary->background_psql('postgres') } 1 .. 2;
+	my ($first, $retry) = map { Session->new($primary) } 1 .. 2;
 
 	$standby->stop;
 	waits_for_standby($first, $call) or die 'the first request did not wait';
@@ -52,7 +53,7 @@ for my $spi (qw(off on))
 	ok(waits_for_standby($retry, "$call AS retried"),
 		"force_spi $spi: a replay waits for the standby");
 	$standby->start;
-	is($retry->query(''), 'f', "force_spi $spi: and is answered once it is back");
+	is($retry->transcript, 'f', "force_spi $spi: and is answered once it is back");
 	$retry->quit;
 }
 

@@ -3,6 +3,7 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(system_or_bail);
+use Session;
 use Test::More;
 use TestNode qw(start_node);
 
@@ -141,12 +142,11 @@ sub argument_lists
 sub capped_session
 {
 	my ($time_limit) = @_;
-	my $session = $node->background_psql('postgres', on_error_stop => 0, timeout => 600);
-	my $pid     = $session->query_safe('SELECT pg_backend_pid()');
+	my $session = Session->new($node, timeout => 600);
+	my $pid     = $session->backend;
 
 	system_or_bail('prlimit', '--as=' . 2 * 1024**3, "--pid=$pid");
-	$session->set_query_timer_restart;
-	$session->query_safe("SET client_min_messages = error; SET statement_timeout = '$time_limit'");
+	$session->query("SET client_min_messages = error; SET statement_timeout = '$time_limit'");
 	return $session;
 }
 
@@ -168,11 +168,12 @@ for my $function (@functions)
 
 		# A call that was asked to wait for ages must at least answer a cancel.
 		my $sleeps = grep { $names[$_] eq 'timeout' && $values->[$_] =~ /^'\d{3}/ } 0 .. $#types;
-		my ($outcome) = ($sleeps ? $impatient : $patient)->query("SELECT try(\$q\$$call\$q\$)");
+		my $session = $sleeps ? $impatient : $patient;
+		my $outcome = $session->attempt("SELECT try(\$q\$$call\$q\$)");
 
 		$outcomes{ substr $outcome, 0, 5 }++;
 		push @faults, "$call: $outcome"
-		  if $outcome =~ /^(XX|53|42883)/ || ($outcome =~ /^(57|\z)/ && !$sleeps);
+		  if $outcome =~ /^(XX|53|42883)/ || (($session->sqlstate || $outcome =~ /^(57|\z)/) && !$sleeps);
 	}
 	is(join("\n", @faults), '', "$name($types)");
 	note join ' ', map { "$_=$outcomes{$_}" } sort keys %outcomes;

@@ -5,13 +5,11 @@ use warnings;
 use Programs qw(use_database start_program kill_program);
 use PostgreSQL::Test::Utils qw(append_to_file);
 use Test::More;
-use TestNode qw(start_node corruption);
+use TestNode qw(start_node corruption ask);
 
 my $node = start_node('load', conf => "synchronous_commit = off\nsearch_path = 'public, idempotency'");
 my $directory = PostgreSQL::Test::Utils::tempdir();
 use_database($node->port, 'postgres');
-
-sub ask { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
 
 sub start_clients
 {

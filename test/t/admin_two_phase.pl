@@ -2,8 +2,9 @@
 use strict;
 use warnings;
 
+use Session;
 use Test::More;
-use TestNode qw(start_node);
+use TestNode qw(start_node ask await_waiters);
 
 # A call that wrongly waits for a prepared transaction would otherwise wait forever.
 my $node = start_node('two_phase', conf => <<~'CONF');
@@ -12,16 +13,8 @@ my $node = start_node('two_phase', conf => <<~'CONF');
 	statement_timeout = 60s
 	CONF
 
-sub ask
-{
-	my ($sql) = @_;
-	my (undef, $out, $error) =
-	  $node->psql('postgres', $sql, extra_params => ['--set=VERBOSITY=sqlstate']);
-	return $error =~ /ERROR:\s+(\w+)/ ? $1 : $out;
-}
-
-is(ask(q{BEGIN; SELECT claim('s', 'open'); PREPARE TRANSACTION 'open'}),
-	'ID009', 'an unfinished claim cannot be prepared');
+Session->new($node)->fails_with(q{BEGIN; SELECT claim('s', 'open'); PREPARE TRANSACTION 'open'},
+	qr/ID009 .* was claimed but not finished/, 'an unfinished claim cannot be prepared');
 
 for my $scope (qw(committed aborted))
 {
@@ -41,16 +34,17 @@ for my $scope (qw(committed aborted))
 $node->stop('immediate');
 $node->start;
 
-is(ask("SELECT once('committed', '$_', wait => '0')"), 'ID002', "key $_ is busy after the crash")
+Session->new($node)->fails_with("SELECT once('committed', '$_', wait => '0')",
+	qr/ID002 .* Another open transaction holds it/, "key $_ is busy after the crash")
   for qw(1 2 100 lease);
 is(ask(q{SELECT count(*) FROM take('committed', '1 hour')}), 0, 'the task is not taken again');
 is(ask('CALL purge()'), 0, 'purge neither waits nor deletes');
 
-my $waiter = $node->background_psql('postgres');
-$waiter->query_until(qr/sent/, "\\echo sent\nSELECT claimed, result FROM claim('committed', '100');\n");
-$node->poll_query_until('postgres', 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted') or die;
+my $waiter = Session->new($node);
+$waiter->start("SELECT claimed, result FROM claim('committed', '100')");
+await_waiters($node, 1);
 $node->safe_psql('postgres', "COMMIT PREPARED 'committed'; ROLLBACK PREPARED 'aborted'");
-is($waiter->query(''), 'f|100', 'a waiting duplicate gets the result');
+is($waiter->transcript, 'f|100', 'a waiting duplicate gets the result');
 $waiter->quit;
 
 my $new_keys = q{SELECT count(*) FROM generate_series(1, 100) g WHERE once('%s', g::text)};

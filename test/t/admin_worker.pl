@@ -2,12 +2,12 @@
 use strict;
 use warnings;
 
+use Session;
 use Test::More;
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 
 my $node = start_node('worker', conf => "search_path = 'public, idempotency'");
 
-sub ask { my ($sql, $database) = @_; return $node->safe_psql($database // 'postgres', $sql) }
 sub error_of { my ($sql) = @_; return ($node->psql('postgres', $sql))[2] }
 sub eventually { my ($sql, $database) = @_; return $node->poll_query_until($database // 'postgres', $sql) }
 
@@ -34,8 +34,8 @@ like(error_of('TABLE counters'), qr/HINT:.*shared_preload_libraries/, 'counters 
 # A purge waits for this lock.
 sub block_walk
 {
-	my $blocker = $node->background_psql('postgres');
-	$blocker->query_safe('BEGIN; LOCK _work');
+	my $blocker = Session->new($node);
+	$blocker->query('BEGIN; LOCK _work');
 	return $blocker;
 }
 
@@ -52,12 +52,12 @@ like($error, qr/statement timeout/, 'a purge is cut off');
 cmp_ok($left, '>', 0, 'and its finished batches stay done');
 
 my $blocker = block_walk();
-my $purger  = $node->background_psql('postgres', on_error_stop => 0);
-$purger->query_until(qr/sent/, "\\echo sent\nCALL purge();\n");
+my $purger  = Session->new($node);
+$purger->start("CALL purge()");
 eventually("SELECT clock_timestamp() - waitstart > '5s' FROM pg_locks WHERE NOT granted") or die;
 $blocker->quit;
-is($purger->query(''), $left, 'the next one does the rest');
-like($purger->{stderr}, qr/NOTICE: +expired idempotency keys purged so far: \d+/,
+is($purger->outcome, $left, 'the next one does the rest');
+like($purger->messages, qr/^NOTICE 00000 expired idempotency keys purged so far: \d+/,
 	'and reports progress when it is slow');
 $purger->quit;
 
@@ -69,8 +69,8 @@ ask('CREATE EXTENSION idempotency', $_) for qw(broken odd doomed);
 ask(q{SELECT once('s', 'k', '1'), once('s', 'k', '1'), once('s', 'k'), lease('s', 'l', '1us')});
 ask(q{SELECT lease('s', 'l', '1 hour')});
 error_of(q{SELECT once('s', 'k', '2')});
-my $holder = $node->background_psql('postgres');
-$holder->query_safe(q{BEGIN; SELECT claim('s', 'held')});
+my $holder = Session->new($node);
+$holder->query(q{BEGIN; SELECT claim('s', 'held')});
 error_of(q{SELECT once('s', 'held', wait => '1ms')});
 $holder->quit;
 add_expired(7);
@@ -117,24 +117,24 @@ ok(purged('postgres'), 'a terminated launcher comes back');
 sub interrupt_worker
 {
 	my ($command, $lock_mode) = @_;
-	my $session = $node->background_psql('postgres');
+	my $session = Session->new($node);
 	my $busy    = "FROM pg_stat_activity WHERE datname = 'doomed' AND query LIKE 'purging%'";
-	my $gate    = $node->background_psql('doomed');
+	my $gate    = Session->new($node, database => 'doomed');
 
-	$gate->query_safe('BEGIN; LOCK keys; UPDATE keys SET expires_at = now()');
+	$gate->query('BEGIN; LOCK keys; UPDATE keys SET expires_at = now()');
 	my ($pid, $deadline) = (undef, time + 60);
 	$pid = ask("SELECT pid $busy AND wait_event_type = 'Lock'") while !$pid && time < $deadline;
 	$pid or die 'the worker never came';
 	kill 'STOP', $pid;
-	$gate->query_safe('COMMIT');
+	$gate->query('COMMIT');
 	$gate->quit;
-	$session->query_until(qr/sent/, "\\echo sent\n$command;\n");
+	$session->start($command);
 	eventually("SELECT count(*) > 0 FROM pg_locks "
 		  . "WHERE classid = 'pg_database'::regclass AND mode = '$lock_mode'");
 	kill 'CONT', $pid;
-	my (undef, $failed) = $session->query('');
+	$session->outcome;
 	$session->quit;
-	return !$failed;
+	return $session->messages eq q{};
 }
 
 ask(q{INSERT INTO keys (scope, key, state) SELECT 'brief', g, 'c' FROM generate_series(1, 50000) g},

@@ -2,13 +2,13 @@
 use strict;
 use warnings;
 
-use PsqlSession;
+use Session;
 use Test::More;
 use TestCitus qw(start_cluster key_on value_on);
 
 # In this order Citus prepares its commit before the extension can object to it.
 my ($coordinator, @workers) = start_cluster(libraries => 'idempotency, citus');
-my $owner = PsqlSession->new($coordinator);
+my $owner = Session->new($coordinator);
 is($owner->ask(<<~'SQL'), q{}, 'set up');
 	SELECT distribute();
 	CREATE TABLE accounts (id integer PRIMARY KEY, balance bigint NOT NULL);
@@ -25,17 +25,18 @@ my $balance = "SELECT balance FROM accounts WHERE id = $account";
 for my $case ([ $coordinator, $keys[0] ], map { [ $workers[0], $_ ] } @keys)
 {
 	my ($node, $key) = @$case;
-	my $session = PsqlSession->new($node, 'app');
+	my $session = Session->new($node, user => 'app');
 	my $from    = $node->name . " $key";
 	my $count   = 0;
 
 	# Each check has a scope of its own. ID stands for that scope and the key.
 	my $check = sub {
-		my ($name, $sql, $expected) = @_;
+		my ($name, $sql, $expected, $causes) = @_;
 		my $scope = "'$from " . ++$count . q{'};
 		$owner->ask("UPDATE accounts SET balance = 0 WHERE id = $account");
 		is($session->ask($sql =~ s/\bID\b/$scope, '$key'/gr =~ s/\bSCOPE\b/$scope/gr),
 			$expected, "$from: $name");
+		like($session->messages, $causes, "$from: $name, for the right reason") if $causes;
 	};
 
 	$check->('claim and replay', <<~"SQL", 't {"a": 1.50} f|{"a": 1.50}|\x00ff|f ID001 1');
@@ -49,12 +50,12 @@ for my $case ([ $coordinator, $keys[0] ], map { [ $workers[0], $_ ] } @keys)
 		BEGIN; SELECT claimed FROM claim(ID); SELECT fail(ID, 'null'); COMMIT;
 		SELECT * FROM claim(ID); SELECT forget(ID); SELECT state FROM lookup(ID)
 		SQL
-	$check->('an unfinished claim commits nothing', <<~"SQL", 'ID009 t ID009 0 0');
+	$check->('an unfinished claim commits nothing', <<~"SQL", 'ID009 t ID009 0 0', qr/(?:.* was claimed but not finished.*\n){2}/);
 		SELECT claim(ID);
 		BEGIN; SELECT claimed FROM claim(ID); $pay; COMMIT;
 		SELECT count(*) FROM keys WHERE scope = SCOPE; $balance
 		SQL
-	$check->('savepoints', <<~'SQL', 't t 1 ID002 2 2');
+	$check->('savepoints', <<~'SQL', 't t 1 ID002 2 2', qr/This transaction has claimed it/);
 		BEGIN; SAVEPOINT a; SELECT once(ID); ROLLBACK TO a;
 		SELECT claimed FROM claim(ID); SAVEPOINT b; SELECT complete(ID, '1'); ROLLBACK TO b;
 		SELECT claim(ID); ROLLBACK TO b; SELECT complete(ID, '2'); COMMIT;
@@ -107,7 +108,8 @@ for my $case ([ $coordinator, $keys[0] ], map { [ $workers[0], $_ ] } @keys)
 	$check->('an expired key', <<~'SQL', 't t f');
 		SELECT once(ID, ttl => '1 us'); SELECT once(ID); SELECT once(ID)
 		SQL
-	$check->('a lease', <<~'SQL', 'ID002 7 f running|{"a": 7} ID007 2|{"a": 7} ID003 2 2');
+	my $lease_errors = qr/It is leased until.*still unfinished.*last leased with another fence/s;
+	$check->('a lease', <<~'SQL', 'ID002 7 f running|{"a": 7} ID007 2|{"a": 7} ID003 2 2', $lease_errors);
 		SELECT fence FROM lease(ID, '1 hour') \gset old_
 		SELECT lease(ID, '1 hour'); SELECT checkpoint(ID, :old_fence, 'a', '7');
 		SELECT preempted FROM renew(ID, :old_fence, '1 hour');
@@ -117,13 +119,13 @@ for my $case ([ $coordinator, $keys[0] ], map { [ $workers[0], $_ ] } @keys)
 		SELECT :attempt, :'steps'; SELECT complete(ID, '1', :old_fence);
 		SELECT complete(ID, '2', :fence); SELECT result FROM await(ID, '0', :'run_id')
 		SQL
-	$check->('an at-most-once lease', <<~'SQL', 'ID009 ID004 unknown|1 3 3');
+	$check->('an at-most-once lease', <<~'SQL', 'ID009 ID004 unknown|1 3 3', qr/was never committed/);
 		BEGIN; SELECT complete(ID, '1', (lease(ID, '1 hour')).fence); ROLLBACK;
 		SELECT fence FROM lease(ID, '1 us', on_lapse => 'stop') \gset
 		SELECT lease(ID, '1 hour'); SELECT state, keys FROM stats WHERE scope = SCOPE;
 		SELECT fail(ID, '3', :fence); SELECT result FROM failures WHERE scope = SCOPE
 		SQL
-	$check->('a read-only transaction', <<~'SQL', 't f 25006');
+	$check->('a read-only transaction', <<~'SQL', 't f 25006', qr/cannot write idempotency key/);
 		SELECT once(ID); BEGIN READ ONLY; SELECT once(ID); SELECT once(SCOPE, 'new'); ROLLBACK
 		SQL
 	$check->(q{the session's formats}, <<~'SQL', 't t t|t 1 day -01:00:00');
@@ -137,17 +139,19 @@ for my $case ([ $coordinator, $keys[0] ], map { [ $workers[0], $_ ] } @keys)
 		SQL
 }
 
-for my $session ($owner, PsqlSession->new($workers[0]))
+for my $session ($owner, Session->new($workers[0]))
 {
-	is($session->ask("SELECT $_"), '0A000', "$_ is refused")
+	$session->fails_with("SELECT $_",
+		qr/0A000 \w+ is not supported when the keys are distributed/, "$_ is refused")
 	  for q{submit('tasks', 't')}, q{take('tasks', '1 min')};
-	is($session->ask("BEGIN ISOLATION LEVEL $_; SELECT once('strict', 'k'); ROLLBACK"),
-		'0A000', "$_ is refused")
+	$session->fails_with("BEGIN ISOLATION LEVEL $_; SELECT once('strict', 'k'); ROLLBACK",
+		qr/0A000 cannot use .* above READ COMMITTED/, "$_ is refused")
 	  for 'REPEATABLE READ', 'SERIALIZABLE';
 	is($session->ask(q{BEGIN; SELECT once('two', 'k'); PREPARE TRANSACTION 'p'}),
 		't 0A000', 'PREPARE TRANSACTION is refused');
-	is($session->ask(q{SELECT once('pushed', id::text) FROM accounts}),
-		'XX000', 'Citus refuses a call from a query on a shard');
+	like($session->messages, qr/cannot use 2PC/, 'by Citus');
+	$session->fails_with(q{SELECT once('pushed', id::text) FROM accounts},
+		qr/XX000 .* from a query on a shard/, 'Citus refuses a call from a query on a shard');
 }
 is($owner->ask(q{SELECT count(*) FROM keys WHERE scope IN ('tasks', 'strict', 'two', 'pushed')}),
 	0, 'refused calls record nothing');

@@ -2,9 +2,10 @@
 use strict;
 use warnings;
 
-use PsqlSession;
+use Session;
 use Test::More;
-use TestCitus qw(start_cluster key_on value_on await_true await_waiters);
+use TestCitus qw(start_cluster key_on value_on);
+use TestNode qw(await_true await_waiters);
 
 my ($coordinator, $key_node, $work_node) = start_cluster(conf => 'wal_writer_delay = 10s');
 
@@ -12,7 +13,7 @@ my ($coordinator, $key_node, $work_node) = start_cluster(conf => 'wal_writer_del
 sub ask
 {
 	my ($sql) = @_;
-	return PsqlSession->new($coordinator)->ask($sql);
+	return Session->new($coordinator)->ask($sql);
 }
 
 # The trigger lets a test hold up the commit on the node that has the payment.
@@ -51,10 +52,10 @@ sub recorded
 sub pause_in_commit
 {
 	my ($scope) = @_;
-	my ($gate, $client) = map { PsqlSession->new($_) } $work_node, $coordinator;
+	my ($gate, $client) = map { Session->new($_) } $work_node, $coordinator;
 	$gate->ask('SELECT pg_advisory_lock(1)');
 	$client->ask("BEGIN; SELECT lookup('other', '$nearby'); @{[ pay($scope) ]}");
-	$client->begin('SET LOCAL client_min_messages = error; COMMIT');
+	$client->start('SET LOCAL client_min_messages = error; COMMIT');
 	await_waiters($work_node, 1);
 	await_true($key_node,
 		"EXISTS (TABLE pg_prepared_xacts) OR (lookup('$scope', '$key')).state = 'completed'");
@@ -80,7 +81,7 @@ sub set_standby
 {
 	my ($gate, $client) = pause_in_commit('neither');
 	$work_node->stop('immediate');
-	like($client->answer, qr/\b[0-9A-Z]{5}$/, q{the commit fails when the work's node dies});
+	like($client->transcript, qr/\b[0-9A-Z]{5}$/, q{the commit fails when the work's node dies});
 	recover($work_node);
 	is(recorded('neither', 'payments'), 'missing 0', 'and leaves neither key nor work');
 	is(ask(pay('neither')),             't',         'so the retry runs');
@@ -90,17 +91,18 @@ sub set_standby
 	my ($gate, $client) = pause_in_commit('both');
 	$key_node->stop('immediate');
 	$gate->ask('SELECT pg_advisory_unlock(1)');
-	$client->answer;
+	$client->transcript;
 	$key_node->start;
 	is(recorded('both', 'payments'), 'missing 1', q{the key's node dies after it prepared});
-	is(ask(pay('both', '100 ms')),   'ID002',     'until recovery the key is busy, not free');
+	Session->new($coordinator)->fails_with(pay('both', '100 ms'),
+		qr/ID002 .* Another open transaction holds it/, 'until recovery the key is busy, not free');
 	is(ask('SELECT recover_prepared_transactions()'), 1,             'Citus finishes the commit');
 	is(recorded('both', 'payments'),                  'completed 1', 'which leaves both');
 	is(ask(pay('both')),                              'f',           'so the retry replays');
 }
 
 {
-	my $client = PsqlSession->new($coordinator);
+	my $client = Session->new($coordinator);
 	$client->ask("BEGIN; @{[ pay('early') ]}");
 	$key_node->stop('immediate');
 	isnt($client->ask('COMMIT'), q{}, q{the commit fails when the key's node died before it});
@@ -118,8 +120,8 @@ is(recorded('async', 'local_payments'), 'completed 1', 'an asynchronous commit l
 set_standby($key_node, 'absent');
 my $stuck = q{FROM pg_stat_activity WHERE wait_event = 'SyncRep'};
 {
-	my $client = PsqlSession->new($coordinator);
-	$client->begin(sprintf $pay_locally, 'local', $key);
+	my $client = Session->new($coordinator);
+	$client->start(sprintf $pay_locally, 'local', $key);
 	await_true($key_node, "count(*) > 0 $stuck");
 	$coordinator->stop('immediate');
 }
@@ -131,11 +133,11 @@ set_standby($key_node, 'absent');
 is(recorded('both', 'payments'), 'completed 1', 'lookup does not wait for a standby');
 for my $replay (pay('both'), "BEGIN; @{[ pay('both') ]}; COMMIT")
 {
-	my $client = PsqlSession->new($coordinator);
-	$client->begin("SET client_min_messages = error; $replay");
+	my $client = Session->new($coordinator);
+	$client->start("SET client_min_messages = error; $replay");
 	await_true($key_node, "count(*) = 1 $stuck");
 	$key_node->safe_psql('postgres', "SELECT pg_cancel_backend(pid) $stuck");
-	is($client->answer, 'f', q{a replay waits for the standby of the key's node});
+	is($client->transcript, 'f', q{a replay waits for the standby of the key's node});
 }
 
 done_testing();

@@ -2,12 +2,13 @@
 use strict;
 use warnings;
 
-use PsqlSession;
+use Session;
 use Test::More;
-use TestCitus qw(start_cluster add_worker key_on await_waiters);
+use TestCitus qw(start_cluster add_worker key_on);
+use TestNode qw(await_waiters);
 
 my ($coordinator, @workers) = start_cluster();
-my $owner = PsqlSession->new($coordinator);
+my $owner = Session->new($coordinator);
 
 $owner->ask(<<~'SQL');
 	CREATE ROLE early LOGIN; CREATE ROLE late LOGIN; CREATE ROLE reader LOGIN;
@@ -32,37 +33,41 @@ sub replays
 		SQL
 }
 
-my $worker = PsqlSession->new($workers[0]);
-is($worker->ask('SELECT distribute()'), '55000', 'refused on a worker');
-is(PsqlSession->new($coordinator, 'early')->ask('SELECT distribute()'),
-	'42501', 'refused to a role that is only granted');
-is($owner->ask('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT distribute(); ROLLBACK'),
-	'0A000', 'refused under a snapshot that may lack keys');
+my $worker = Session->new($workers[0]);
+$worker->fails_with('SELECT distribute()',
+	qr/55000 .* from a worker/, 'refused on a worker');
+Session->new($coordinator, user => 'early')->fails_with('SELECT distribute()',
+	qr/42501 must be owner/, 'refused to a role that is only granted');
+$owner->fails_with('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT distribute(); ROLLBACK',
+	qr/0A000 .* above READ COMMITTED/, 'refused under a snapshot that may lack keys');
 is($owner->ask(q{SELECT submitted FROM submit('old', 'task'); SELECT distribute()}),
 	't 55000', 'refused while a task is unfinished');
+like($owner->messages, qr/while tasks are unfinished/, 'and says so');
 $owner->ask(q{SELECT cancel('old', 'task')});
 $worker->ask(q{SELECT once('stray', 'k')});
-is($owner->ask('SELECT distribute()'), '55000', 'refused while a worker has keys of its own');
+$owner->fails_with('SELECT distribute()',
+	qr/55000 .* has keys of its own/, 'refused while a worker has keys of its own');
 $worker->ask(q{SELECT forget('stray', 'k')});
 is($owner->ask('SELECT count(*) FROM pg_dist_partition'), 1, 'a refusal distributes nothing');
 
 # Both have used the table directly, and one has a claim open.
-my $claimer = PsqlSession->new($coordinator);
+my $claimer = Session->new($coordinator);
 $claimer->ask(q{BEGIN; SELECT claim('old', 'open')});
 $worker->ask(q{BEGIN; SELECT count(*) FROM keys; SELECT lookup('old', 'k1')});
-$owner->begin('SET citus.shard_replication_factor = 2; SELECT distribute(); RESET ALL');
+$owner->start('SET citus.shard_replication_factor = 2; SELECT distribute(); RESET ALL');
 await_waiters($coordinator, 1);
 $claimer->ask(q{SELECT complete('old', 'open', '7'); COMMIT});
 await_waiters($workers[0], 1);
 $worker->ask('COMMIT');
-is($owner->answer, q{}, 'distribute waits for open transactions on every node');
+is($owner->transcript, q{}, 'distribute waits for open transactions on every node');
 is($worker->ask(q{SELECT result FROM claim('old', 'open')}), 7, 'and keeps what they wrote');
 
 is(replays($claimer), 60, 'an older session on the coordinator replays every key');
 is(replays($worker),  60, 'so does one on a worker');
 is($worker->ask("SELECT complete('old', 'lease', '1', $fence)"), 1, 'a lease keeps its fence');
 is($worker->ask(q{SELECT result ->> 'stopped' FROM failures}), 'cancelled', 'a failed task stays');
-is($worker->ask(q{SELECT retry('old', 'task')}), '0A000', 'but cannot be retried');
+$worker->fails_with(q{SELECT retry('old', 'task')},
+	qr/0A000 retry is not supported/, 'but cannot be retried');
 is($owner->ask(q{SELECT pg_relation_size('keys') + pg_relation_size('_work')}),
 	0, 'no local copy is left');
 
@@ -91,14 +96,15 @@ sub check_grants
 	for my $role (qw(early late))
 	{
 		my $use = "SELECT count(*) FROM once_batch('$role $name', '{a,b,c,d,e,f}', '1 min')";
-		is(PsqlSession->new($node, $role)->ask("$use; $use; $views"), '6 0 t', "$role on $name");
+		is(Session->new($node, user => $role)->ask("$use; $use; $views"), '6 0 t', "$role on $name");
 	}
-	is( PsqlSession->new($node, 'reader')
-		  ->ask("SELECT state FROM lookup('old', 'k1'); $views; SELECT once('reader', 'k')"),
+	my $reader = Session->new($node, user => 'reader');
+	is( $reader->ask("SELECT state FROM lookup('old', 'k1'); $views; SELECT once('reader', 'k')"),
 		'completed t 42501',
 		"a reader on $name");
-	is(PsqlSession->new($node, 'stranger')->ask(q{SELECT idempotency.lookup('old', 'k1')}),
-		'42501', "a stranger on $name");
+	like($reader->messages, qr/permission denied for table idempotency\.keys/, 'who may not write');
+	Session->new($node, user => 'stranger')->fails_with(q{SELECT idempotency.lookup('old', 'k1')},
+		qr/42501 permission denied for schema/, "a stranger on $name");
 	return;
 }
 check_grants($_) for $coordinator, $workers[1];
@@ -107,7 +113,7 @@ check_grants($_) for $coordinator, $workers[1];
 my $third = add_worker($coordinator, 'worker3');
 $fence = $owner->ask(q{SELECT fence FROM lease('moved', 'lease', '1 hour')});
 is($owner->ask('SELECT distribute()'), q{}, 'distribute passes the grants to a new worker');
-$worker->begin(<<~'SQL');
+$worker->start(<<~'SQL');
 	CREATE TEMPORARY TABLE sent (key text);
 	DO $$ BEGIN
 	    FOR n IN 1 .. 100000 LOOP
@@ -126,14 +132,14 @@ is( $owner->ask(<<~'SQL'), 't', 'the shards are rebalanced');
 	SELECT rebalance_table_shards('keys', rebalance_strategy => 'by_shard_count');
 	SELECT once('moved', 'stop')
 	SQL
-is($worker->answer, q{}, 'calls go on meanwhile');
+is($worker->transcript, q{}, 'calls go on meanwhile');
 is( $worker->ask(<<~'SQL'), 't|0', 'and none was forgotten');
 	SELECT count(*) > 0, count(*) FILTER (WHERE once('moving', key)) FROM sent
 	SQL
 
 my $key = key_on($third);
 is($owner->ask("SELECT state FROM lookup('old', '$key')"), 'completed', 'it holds older keys');
-is(replays($_), 60, 'every key still replays') for $claimer, $worker, PsqlSession->new($third);
+is(replays($_), 60, 'every key still replays') for $claimer, $worker, Session->new($third);
 is($worker->ask("SELECT complete('moved', 'lease', '2', $fence)"), 2, 'a lease survives too');
 check_grants($third);
 
@@ -145,9 +151,10 @@ is($owner->ask(<<~"SQL"), q{}, 'a shard moves under two open transactions');
 	SELECT citus_move_shard_placement(get_shard_id_for_distribution_column('keys', '$key'),
 	    '127.0.0.1', @{[ $third->port ]}, '127.0.0.1', @{[ $workers[1]->port ]}, 'block_writes')
 	SQL
-is($worker->ask("SELECT once('read', '$key'); ROLLBACK"), '40001', 'one that read it must retry');
-is($claimer->ask("SELECT complete('stale', '$key'); ROLLBACK"),
-	'40001', 'so must one whose row lock was left behind');
+$worker->fails_with("SELECT once('read', '$key'); ROLLBACK",
+	qr/40001 the shard .* moved/, 'one that read it must retry');
+$claimer->fails_with("SELECT complete('stale', '$key'); ROLLBACK",
+	qr/40001 the shard .* moved/, 'so must one whose row lock was left behind');
 is($worker->ask("SELECT once('read', '$key')"), 't', 'and the retry works');
 
 $owner->ask('SET client_min_messages = warning; DROP EXTENSION idempotency');

@@ -2,13 +2,14 @@
 use strict;
 use warnings;
 
-use PsqlSession;
+use Session;
 use Test::More;
-use TestCitus qw(start_cluster key_on await_true);
+use TestCitus qw(start_cluster key_on);
+use TestNode qw(await_true);
 
 my ($coordinator, @workers) =
   start_cluster(libraries => 'citus, idempotency', conf => q{idempotency.purge_interval = '1 day'});
-my ($owner, $holder) = map { PsqlSession->new($_) } $coordinator, $workers[1];
+my ($owner, $holder) = map { Session->new($_) } $coordinator, $workers[1];
 is($owner->ask(q{SELECT distribute(); CREATE ROLE app LOGIN; SELECT grant_access('app')}),
 	q{}, 'set up');
 my $key = key_on($workers[0]);
@@ -31,7 +32,7 @@ my $left = 'SELECT scope, count(*) FROM keys GROUP BY 1 ORDER BY 1; SELECT scope
 for my $node ($coordinator, $workers[0])
 {
 	my $name    = $node->name;
-	my $session = PsqlSession->new($node, 'app');
+	my $session = Session->new($node, user => 'app');
 	$session->ask(q{SET client_min_messages = warning; SET DateStyle = 'SQL, DMY'});
 	fill();
 	$owner->ask("SELECT once('busy', '$key', ttl => '1 us')");

@@ -2,12 +2,12 @@
 use strict;
 use warnings;
 
-use PsqlSession;
+use Session;
 use Test::More;
 use TestCitus qw(start_cluster value_on);
 
 my ($coordinator, @workers) = start_cluster();
-my $owner = PsqlSession->new($coordinator);
+my $owner = Session->new($coordinator);
 is($owner->ask(<<~'SQL'), q{}, 'set up');
 	SELECT distribute();
 	CREATE TABLE plain (id integer, day date, total numeric CHECK (total >= 0), ratio float8,
@@ -23,11 +23,12 @@ for my $case (
 {
 	my ($node, $table) = @$case;
 	my $from    = $node->name . " $table";
-	my $session = PsqlSession->new($node, 'app');
+	my $session = Session->new($node, user => 'app');
 	my $check   = sub {
-		my ($name, $sql, $expected) = @_;
+		my ($name, $sql, $expected, $causes) = @_;
 		$owner->ask("DELETE FROM $table; DELETE FROM keys");
 		is($session->ask($sql =~ s/TARGET/$table/gr), $expected, "$from: $name");
+		like($session->messages, $causes, "$from: $name, for the right reason") if $causes;
 	};
 
 	$check->('increment', <<~'SQL', '9 t|44 f|44 ID001 23514 44|10 10');
@@ -44,7 +45,7 @@ for my $case (
 		        'match', jsonb_build_object('id', n % 8, 'day', '2026-07-01'))) FROM generate_series(1, $1) AS n));
 		EXECUTE feed(20); EXECUTE feed(24); SELECT count(*), sum(total) FROM TARGET
 		SQL
-	$check->('add', <<~'SQL', 'ID003 t 3 3');
+	$check->('add', <<~'SQL', 'ID003 t 3 3', qr/add needs an idempotency key/);
 		SELECT add('TARGET', '{"id": 1, "day": "2026-07-01"}', '{"total": 3}');
 		BEGIN; SELECT once('s', 'k');
 		SELECT add('TARGET', '{"id": 1, "day": "2026-07-01"}', '{"total": 3}') -> 'total';
@@ -72,7 +73,8 @@ for my $case (
 		SELECT verify('TARGET', '{"id": 1, "day": "2026-07-01", "note": "b"}')
 		SQL
 	next if $table eq 'plain';
-	$check->('what is refused', <<~'SQL', '0A000 0A000 0A000 0A000 0');
+	my $refusals = qr/converge cannot.*without a unique index.*above READ COMMITTED.*rehearse cannot/s;
+	$check->('what is refused', <<~'SQL', '0A000 0A000 0A000 0A000 0', $refusals);
 		SELECT converge('TARGET', '{"id": 1}', '[{"day": "2026-07-01"}]');
 		SELECT get_or_create('TARGET', '{"id": 1}', '{"day": "2026-07-01"}');
 		BEGIN ISOLATION LEVEL REPEATABLE READ;

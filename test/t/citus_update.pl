@@ -3,8 +3,8 @@ use strict;
 use warnings;
 
 use Catalog qw($RELEASED $NEWEST version definitions privileges same_lines);
-use PsqlSession;
 use Released qw(with_released_library install_new_library);
+use Session;
 use Test::More;
 use TestCitus qw(start_cluster);
 
@@ -30,7 +30,7 @@ my $fence = $coordinator->safe_psql('postgres', q{SELECT fence FROM lease('old',
 $coordinator->safe_psql('postgres', "SELECT checkpoint('old', 'lease', $fence, 'draft', '7')");
 
 install_new_library(@nodes);
-my %sessions = map { $_->name => PsqlSession->new($_, 'early') } @nodes;
+my %sessions = map { $_->name => Session->new($_, user => 'early') } @nodes;
 
 sub check_nodes
 {
@@ -44,8 +44,8 @@ sub check_nodes
 		is(version($node, 'postgres'), $version, "$name: the version");
 		is($session->ask($EXECUTE), '0|465', "$name: every key replays");
 		is($session->ask("$record; $record"), '6 0', "$name: new keys are recorded once");
-		is(PsqlSession->new($node, 'late')->ask($record), '0', "$name: also for a role granted later");
-		is( PsqlSession->new($node, 'reader')->ask(q{SELECT steps FROM pending; SELECT once('reader', 'k')}),
+		is(Session->new($node, user => 'late')->ask($record), '0', "$name: also for a role granted later");
+		is( Session->new($node, user => 'reader')->ask(q{SELECT steps FROM pending; SELECT once('reader', 'k')}),
 			'{"draft": 7} 42501',
 			"$name: a reader only reads");
 	}

@@ -4,6 +4,7 @@ use warnings;
 
 use Examples qw(start_example_node);
 use PostgreSQL::Test::Utils qw(slurp_file);
+use Session;
 use Test::More;
 
 my $node = start_example_node();
@@ -18,9 +19,8 @@ is_deeply([ @lines[ 6 .. $#lines ] ], [ ($refused) x 3, 0, @report ], 'a second 
 
 for my $token (q('made-up'), 'check_in_form(4)')
 {
-	my (undef, undef, $error) =
-	  $node->psql('postgres', "SELECT check_in(3, $token)", extra_params => ['--set=VERBOSITY=sqlstate']);
-	like($error, qr/ID005/, "user 3 cannot use the token $token");
+	Session->new($node)->fails_with("SELECT check_in(3, $token)",
+		qr/ID005 .* is not a valid token/, "user 3 cannot use the token $token");
 }
 is($node->safe_psql('postgres', 'TABLE points ORDER BY user_id'), "1|10\n2|250", 'the points');
 

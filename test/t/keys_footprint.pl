@@ -3,17 +3,11 @@ use strict;
 use warnings;
 
 use Test::More;
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 
 my $node = start_node('footprint', conf => 'autovacuum = off');
 
-sub query
-{
-	my ($sql) = @_;
-	return $node->safe_psql('postgres', "SET search_path = public, idempotency; $sql");
-}
-
-query(<<~'SQL');
+ask(<<~'SQL');
 	DO $$
 	BEGIN
 		FOR i IN 1..200 LOOP
@@ -27,7 +21,7 @@ query(<<~'SQL');
 	SQL
 
 # A dead tuple would keep its line pointer even after pruning.
-is( query(<<~'SQL'), '800|800', 'first requests leave no dead tuple');
+is( ask(<<~'SQL'), '800|800', 'first requests leave no dead tuple');
 	CREATE EXTENSION pageinspect;
 	SELECT (SELECT count(*) FROM keys), count(*)
 	FROM generate_series(0, pg_relation_size('keys') / current_setting('block_size')::int - 1) page,
@@ -39,13 +33,13 @@ my $replays = <<~'SQL';
 		(SELECT executed FROM execute('first', 'execute 1', 'SELECT 1')),
 		(SELECT count(*) FROM once_batch('first', '{batch 1,batch 2}'))
 	SQL
-is( query("BEGIN; $replays; SELECT pg_current_xact_id_if_assigned() IS NULL; COMMIT"),
+is( ask("BEGIN; $replays; SELECT pg_current_xact_id_if_assigned() IS NULL; COMMIT"),
 	"f|f|f|0\nt", 'a replay takes no transaction id');
 
 # This backend's own WAL: the server as a whole writes some when it likes.
 my $wal = 'EXPLAIN (ANALYZE, WAL, COSTS OFF)';
-like(query("$wal SELECT once('first', 'new')"), qr/WAL: records/, 'a first request writes WAL');
-unlike(query("$replays; $wal $replays"), qr/WAL: records/, 'a replay writes none');
+like(ask("$wal SELECT once('first', 'new')"), qr/WAL: records/, 'a first request writes WAL');
+unlike(ask("$replays; $wal $replays"), qr/WAL: records/, 'a replay writes none');
 
 my $claim_all = q{SELECT count(*) FROM generate_series(1, 100000) i, claim(:'scope', i::text, to_jsonb(i))
 	WHERE claimed};
@@ -55,18 +49,18 @@ my $replay_all = q{SELECT count(*) FROM generate_series(1, 100000) i, claim(:'sc
 	WHERE result = to_jsonb(-i)};
 my $few_locks = 'SELECT count(*) < 200 FROM pg_locks WHERE pid = pg_backend_pid()';
 
-is( query(<<~"SQL"), "100000\nt\n100000\n100000", '100,000 keys claimed, then completed');
+is( ask(<<~"SQL"), "100000\nt\n100000\n100000", '100,000 keys claimed, then completed');
 	\\set scope many
 	BEGIN; $claim_all; $few_locks; $complete_all; COMMIT; $replay_all;
 	SQL
 
-is( query(<<~"SQL"), "100000\n100000\n100000\n100000", 'and completed again after a rollback');
+is( ask(<<~"SQL"), "100000\n100000\n100000\n100000", 'and completed again after a rollback');
 	\\set scope undone
 	BEGIN; $claim_all; SAVEPOINT s; $complete_all; ROLLBACK TO s; $complete_all; COMMIT; $replay_all;
 	SQL
 
 # A claim that is finished in an inner savepoint keeps its lock, in case that is undone.
-is( query(<<~"SQL"), "t\n20000", 'claims finished in savepoints do not fill the lock table');
+is( ask(<<~"SQL"), "t\n20000", 'claims finished in savepoints do not fill the lock table');
 	BEGIN;
 	DO \$\$
 	BEGIN
@@ -84,7 +78,7 @@ is( query(<<~"SQL"), "t\n20000", 'claims finished in savepoints do not fill the 
 	SELECT count(*) FROM keys WHERE scope = 'nested';
 	SQL
 
-my ($before, $after) = split /\n/, query(<<~'SQL');
+my ($before, $after) = split /\n/, ask(<<~'SQL');
 	CREATE PROCEDURE run_different(first integer, last integer) LANGUAGE plpgsql AS $$
 	BEGIN
 		FOR i IN first..last LOOP

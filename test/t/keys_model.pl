@@ -4,6 +4,7 @@ use strict;
 use warnings;
 
 use List::Util qw(any first);
+use Random::Dice qw(pick);
 use Test::More;
 use TestNode qw(start_node);
 
@@ -28,8 +29,6 @@ $node->safe_psql('postgres', <<~'SQL');
 # The model: a stack of maps from key to record. The bottom one is what has been committed, the
 # next is the transaction's view, and each savepoint adds another. Records are never modified.
 my (@stack, @script, @expected, $scope, $serial);
-
-sub pick { my @choices = @_; return $choices[ rand @choices ] }
 
 sub state_of { my ($key) = @_; return $stack[-1]{$key} ? $stack[-1]{$key}{state} : 'missing' }
 

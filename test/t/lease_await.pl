@@ -74,9 +74,10 @@ $client->start($forever);
 sleeping($client);
 $worker->query('SELECT pg_cancel_backend(' . $client->backend . ')');
 is($client->outcome, '57014', 'await answers a cancel');
+like($client->messages, qr/due to user request/, 'and says so');
 
 $client->query("BEGIN; SET LOCAL statement_timeout = '200 ms'");
-is($client->attempt($forever), '57014', 'await answers statement_timeout');
+$client->fails_with($forever, qr/57014 .* statement timeout/, 'await answers statement_timeout');
 $client->query('ROLLBACK');
 
 # A slow machine can only make it look less often.

@@ -5,6 +5,7 @@ use warnings;
 use Storable qw(dclone);
 use Test::More;
 
+use Random::Dice qw(pick);
 use Session;
 use TestNode qw(start_node);
 use Workers qw(test_seed);
@@ -16,13 +17,6 @@ my ($db, $scope);
 # stop (on_lapse), doubtful (unknown once it lapses), delayed, uncommitted, result.
 my ($key, @fences, %runs, @undo, %seen);
 my $values = 0;
-
-sub pick
-{
-	my @choices = @_;
-
-	return $choices[ rand @choices ];
-}
 
 sub finished { return $key && $key->{state} =~ /completed|failed/ }
 
@@ -204,6 +198,9 @@ for my $spi (qw(off on))
 	@undo = ();
 	$db->query(<<~"SQL");
 		\\i test/lib/work.sql
+		\\set ECHO none
+		\\pset tuples_only on
+		\\pset null ''
 		SET search_path = public, idempotency;
 		SET idempotency.force_spi = $spi;
 		CREATE OR REPLACE FUNCTION answer(query text, OUT answer text) LANGUAGE plpgsql AS \$\$

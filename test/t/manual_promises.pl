@@ -5,17 +5,11 @@ use warnings;
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Session;
 use Test::More;
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 
 my $node = start_node('promises', conf => "shared_preload_libraries = 'pg_stat_statements'");
 
-sub query
-{
-	my ($sql) = @_;
-	return $node->safe_psql('postgres', "SET search_path = public, idempotency; $sql");
-}
-
-query(<<~'SQL');
+ask(<<~'SQL');
 	CREATE TABLE totals (item integer PRIMARY KEY, total bigint NOT NULL);
 	DO $$
 	BEGIN
@@ -27,7 +21,7 @@ query(<<~'SQL');
 	END $$;
 	SQL
 my ($stated) = slurp_file('docs/performance.md') =~ /An `increment` key takes about (\d+) bytes/;
-my $measured = query("SELECT pg_total_relation_size('keys') / count(*)::float FROM keys");
+my $measured = ask("SELECT pg_total_relation_size('keys') / count(*)::float FROM keys");
 note("an increment key takes $measured bytes");
 cmp_ok(abs($measured / $stated - 1), '<', 0.03, 'an increment key has the stated size');
 
@@ -50,7 +44,7 @@ sub replay_beside_forget
 	return join '', @outcomes;
 }
 
-query('CREATE TABLE notes (note text)');
+ask('CREATE TABLE notes (note text)');
 is(replay_beside_forget('a', "SELECT once('serial', 'a')"), '', 'a replay does not conflict with forget');
 is(replay_beside_forget('b', "SELECT once('serial', 'b'), lookup('serial', 'b')"),
 	'40001', 'with lookup, it does');
@@ -61,19 +55,19 @@ my $tracked = <<~'SQL';
 	            put('totals', '{"item": -1, "total": 1}');
 	SELECT bool_or(query ~ '^UPDATE notes'), bool_or(query ~ 'public\.totals') FROM pg_stat_statements;
 	SQL
-query('CREATE EXTENSION pg_stat_statements');
-is(query($tracked), 'f|f', 'pg_stat_statements lists no nested statement by default');
-is(query("SET $track_all; $tracked"), 't|t', "it lists them with $track_all");
+ask('CREATE EXTENSION pg_stat_statements');
+is(ask($tracked), 'f|f', 'pg_stat_statements lists no nested statement by default');
+is(ask("SET $track_all; $tracked"), 't|t', "it lists them with $track_all");
 
 my $write_both = <<~'SQL';
 	SELECT executed FROM execute('crash', 'k',
 		'WITH first AS (INSERT INTO logged VALUES (1)) INSERT INTO unlogged VALUES (1)');
 	SELECT (SELECT count(*) FROM logged), (SELECT count(*) FROM unlogged);
 	SQL
-is(query("CREATE TABLE logged (n int); CREATE UNLOGGED TABLE unlogged (n int); $write_both"),
+is(ask("CREATE TABLE logged (n int); CREATE UNLOGGED TABLE unlogged (n int); $write_both"),
 	"t\n1|1", 'one key guards a logged and an unlogged table');
 $node->stop('immediate');
 $node->start;
-is(query($write_both), "f\n1|0", 'after a crash the key replays, and only the logged work is there');
+is(ask($write_both), "f\n1|0", 'after a crash the key replays, and only the logged work is there');
 
 done_testing();

@@ -4,6 +4,7 @@ use warnings;
 
 use Manual qw(code_blocks);
 use PostgreSQL::Test::Utils qw(slurp_file);
+use Session;
 use Test::More;
 use TestNode qw(start_node);
 
@@ -12,14 +13,11 @@ my ($for_role) = grep { /ALTER ROLE/ } code_blocks('docs/reference/administratio
 my $for_database = $for_role =~ s/ROLE CURRENT_USER/DATABASE postgres/r;
 my ($for_tests) = slurp_file('docs/drivers.md') =~ /`(SET idempotency\..*?)`/;
 
-# Runs SQL in a new session. Returns its last line, or the SQLSTATE of its error.
+# Runs SQL in a new session, and returns its last line.
 sub run_as
 {
 	my ($role, $sql) = @_;
-	my (undef, $output, $error) =
-	  $node->psql('postgres', $sql, extra_params => [ "--username=$role", '--set=VERBOSITY=sqlstate' ]);
-
-	return $error =~ /ERROR:\s+(\w+)/ ? $1 : (split /\n/, $output)[-1];
+	return (split /\n/, Session->new($node, user => $role)->query($sql))[-1];
 }
 
 sub days_kept
@@ -38,13 +36,14 @@ $node->safe_psql('postgres', <<~'SQL');
 	SELECT idempotency.grant_access('app'), idempotency.grant_access('proprietor');
 	SQL
 
-is(run_as('app', $for_role =~ s/^SELECT.*\n//mr), '42501', 'ALTER ROLE is refused before the first call');
+Session->new($node, user => 'app')->fails_with($for_role =~ s/^SELECT.*\n//mr,
+	qr/42501 permission denied to set parameter/, 'ALTER ROLE is refused before the first call');
 run_as('app', $for_role);
 is(days_kept('app', 'role'), 30, 'after a call, a role stores its ttl');
 is(days_kept('proprietor', 'other role'), 7, 'which no other role gets');
 
-is(run_as('proprietor', $for_database =~ s/^SELECT.*\n//mr),
-	'42501', 'ALTER DATABASE is refused before the first call');
+Session->new($node, user => 'proprietor')->fails_with($for_database =~ s/^SELECT.*\n//mr,
+	qr/42501 permission denied to set parameter/, 'ALTER DATABASE is refused before the first call');
 run_as('proprietor', $for_database);
 is(days_kept('proprietor', 'database'), 30, "after a call, its owner stores a database's ttl");
 

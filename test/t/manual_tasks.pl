@@ -5,24 +5,18 @@ use warnings;
 use Manual qw(code_blocks);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 
 my $node = start_node('tasks');
 my ($retry) = grep { /idempotency\.retry/ } code_blocks('docs/tasks.md', 'sql');
 my ($only_stopped, $not_cancelled) = slurp_file('docs/tasks.md') =~ /write\s+`(.*?)`\s+in place of\s+`(.*?)`/;
 my ($alert) = grep { /overdue/ } code_blocks('docs/operations.md', 'sql');
 
-sub query
-{
-	my ($sql) = @_;
-	return $node->safe_psql('postgres', "SET search_path = public, idempotency; $sql");
-}
-
 # The tasks that a worker gets after the query has run. It changes nothing.
 sub taken_after
 {
 	my ($sql) = @_;
-	my $output = query(<<~"SQL");
+	my $output = ask(<<~"SQL");
 		BEGIN; $sql
 		SELECT string_agg(key, ', ' ORDER BY key) FROM take('stock', '1 hour', max_tasks => 100);
 		ROLLBACK;
@@ -30,7 +24,7 @@ sub taken_after
 	return (split /\n/, $output)[-1];
 }
 
-query(<<~'SQL');
+ask(<<~'SQL');
 	SELECT submit('stock', key, max_attempts => 1)
 	FROM unnest('{attempts, cancelled running, fail null, fail object, fail string}'::text[]) AS key;
 	SELECT take('stock', '1 hour', max_tasks => 100);
@@ -44,7 +38,7 @@ query(<<~'SQL');
 	SELECT fail('stock', 'no task') FROM claim('stock', 'no task');
 	SQL
 
-is(query('SELECT count(*) FROM failures'), 8, 'keys have failed in every way');
+is(ask('SELECT count(*) FROM failures'), 8, 'keys have failed in every way');
 is( taken_after($retry),
 	'attempts, deadline, fail null, fail object, fail string',
 	'the bulk retry runs every failed task but the cancelled ones');
@@ -52,17 +46,17 @@ is(taken_after($retry =~ s/\Q$not_cancelled\E/$only_stopped/r),
 	'attempts, deadline', 'its variant also leaves out those that a worker failed');
 
 # Each queue is named for its one task.
-query(<<~'SQL');
+ask(<<~'SQL');
 	SELECT submit('next month', 'k', run_at => now() + interval '1 month'), submit('just due', 'k');
 	SELECT submit(queue, 'k', run_at => now() - interval '1 hour')
 	FROM unnest('{overdue, running, just lapsed, backing off}'::text[]) AS queue;
 	SELECT take('running', '1 hour'), take('just lapsed', '1 microsecond');
 	SELECT release(scope, key, fence, retry_in => '1 day') FROM take('backing off', '1 hour');
 	SQL
-is(query($alert), 'overdue|1', 'the alert shows only the task that has long been due');
+is(ask($alert), 'overdue|1', 'the alert shows only the task that has long been due');
 
 # Moving the threshold stands for the passing of time.
-is( join(', ', sort split /\n/, query($alert =~ s/now\(\)/now() + interval '1 week'/r)),
+is( join(', ', sort split /\n/, ask($alert =~ s/now\(\)/now() + interval '1 week'/r)),
 	'backing off|1, just due|1, just lapsed|1, overdue|1',
 	'a week later, it still leaves out the task for next month');
 

@@ -4,7 +4,7 @@ use warnings;
 
 use Test::More;
 
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 use Workers qw(run_workers crash_point);
 
 my ($tasks, $chunk, $submitters) = (10_000, 500, 3);
@@ -80,14 +80,12 @@ my $killed = run_workers(
 	max_kills => 10);
 cmp_ok($killed, '>=', 10, 'workers were killed');
 
-sub answer { return $node->safe_psql('postgres', shift) }
-
-is( answer(<<~'SQL'), $tasks, 'of three or more submissions of each task, one queued it');
+is( ask(<<~'SQL'), $tasks, 'of three or more submissions of each task, one queued it');
 	SELECT count(*) FROM (SELECT FROM submissions GROUP BY key
 		HAVING count(*) >= 3 AND count(*) FILTER (WHERE submitted) = 1) AS s
 	SQL
 
-answer(<<~"SQL");
+ask(<<~"SQL");
 	CREATE TABLE ends AS
 	SELECT key::integer AS n, state, result, result ->> 'stopped' AS reason,
 		coalesce(effects, 0) AS effects, coalesce(grants, 0) AS grants
@@ -95,14 +93,14 @@ answer(<<~"SQL");
 		LEFT JOIN (SELECT key, count(*) AS effects FROM effects GROUP BY key) AS e USING (key)
 		LEFT JOIN (SELECT key, count(*) AS grants FROM grants GROUP BY key) AS g USING (key)
 	SQL
-is( answer(<<~'SQL'), '', 'each task ended once: completed with one effect, or stopped with its reason');
+is( ask(<<~'SQL'), '', 'each task ended once: completed with one effect, or stopped with its reason');
 	SELECT * FROM ends WHERE (CASE
 		WHEN n % 250 = 1 THEN reason = 'deadline' AND effects = 0 AND grants = 0
 		WHEN state = 'completed' THEN result = to_jsonb(n) AND effects = 1 AND grants BETWEEN 1 AND 4
 		ELSE reason = 'max_attempts' AND effects = 0 AND grants = 4 END) IS NOT TRUE
 	SQL
-cmp_ok(answer("SELECT count(*) FROM ends WHERE state = 'completed'"), '>', 9000, 'most completed');
-cmp_ok(answer("SELECT count(*) FROM ends WHERE state = 'completed' AND grants > 1"),
+cmp_ok(ask("SELECT count(*) FROM ends WHERE state = 'completed'"), '>', 9000, 'most completed');
+cmp_ok(ask("SELECT count(*) FROM ends WHERE state = 'completed' AND grants > 1"),
 	'>', 0, 'some only after their worker was lost');
 
 done_testing();

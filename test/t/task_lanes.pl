@@ -4,14 +4,12 @@ use warnings;
 
 use Test::More;
 
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 use Workers qw(run_workers);
 
 my $node = start_node('lanes');
 
-sub answer { return $node->safe_psql('postgres', "SET search_path = public, idempotency; $_[0]") }
-
-answer(<<~'SQL');
+ask(<<~'SQL');
 	CREATE SEQUENCE task_keys;
 	CREATE TABLE faults (lane text, fault text);
 	CREATE TABLE moves (move text, parked boolean, noted boolean);
@@ -94,12 +92,12 @@ for my $spi (qw(off on))
 			$db->query('SELECT setseed(' . rand() . ')');
 			$db->query('CALL stress(400)');
 		});
-	is(answer('SELECT count(DISTINCT move), bool_or(parked), bool_or(noted) FROM moves'),
+	is(ask('SELECT count(DISTINCT move), bool_or(parked), bool_or(noted) FROM moves'),
 		'9|t|t', "force_spi $spi: every move was made, and lanes were parked and raced over");
-	is(answer('SELECT DISTINCT * FROM faults'), '', "force_spi $spi: no snapshot showed a stuck or shared lane");
-	is(answer('CALL drain(); SELECT key, lane, state FROM pending'), '', "force_spi $spi: every task left could be taken");
-	is(answer('SELECT count(*) FROM _lane_checks'), 0, "force_spi $spi: no note is left");
-	answer('TRUNCATE faults, moves, keys, _work, _lane_checks');
+	is(ask('SELECT DISTINCT * FROM faults'), '', "force_spi $spi: no snapshot showed a stuck or shared lane");
+	is(ask('CALL drain(); SELECT key, lane, state FROM pending'), '', "force_spi $spi: every task left could be taken");
+	is(ask('SELECT count(*) FROM _lane_checks'), 0, "force_spi $spi: no note is left");
+	ask('TRUNCATE faults, moves, keys, _work, _lane_checks');
 }
 
 done_testing();

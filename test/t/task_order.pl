@@ -4,15 +4,13 @@ use warnings;
 
 use Test::More;
 
-use TestNode qw(start_node);
+use TestNode qw(start_node ask);
 use Workers qw(run_workers);
 
 my $node = start_node('order');
 
-sub answer { return $node->safe_psql('postgres', "SET search_path = public, idempotency; $_[0]") }
-
 # A take stays open for a moment, so that others meet its uncommitted leases.
-answer(<<~'SQL');
+ask(<<~'SQL');
 	CREATE TABLE takes (id bigserial, queue text, worker integer, asked integer, got integer,
 		running integer, most_in_a_lane integer);
 	CREATE TABLE taken (id bigserial, queue text, worker integer, n integer, priority integer);
@@ -64,17 +62,17 @@ run_workers(
 		$db->query("CALL drain('lanes', $worker, NULL, 0.1)");
 	});
 
-is(answer('SELECT queue, count(*), count(DISTINCT n), count(DISTINCT worker) > 1 FROM taken GROUP BY 1 ORDER BY 1'),
+is(ask('SELECT queue, count(*), count(DISTINCT n), count(DISTINCT worker) > 1 FROM taken GROUP BY 1 ORDER BY 1'),
 	"lanes|600|600|t\npriority|1500|1500|t\nquota|600|600|t", 'several workers took each task once');
-is(answer('SELECT count(*) FROM takes WHERE got > asked'), 0, 'no take returned more than max_tasks');
-is( answer(<<~'SQL'), 0, 'no worker took a task after a less urgent or a newer one');
+is(ask('SELECT count(*) FROM takes WHERE got > asked'), 0, 'no take returned more than max_tasks');
+is( ask(<<~'SQL'), 0, 'no worker took a task after a less urgent or a newer one');
 	SELECT count(*) FROM (SELECT ARRAY[-priority, n] < lag(ARRAY[-priority, n]) OVER (PARTITION BY worker ORDER BY id)
 		FROM taken WHERE queue = 'priority') AS t(wrong) WHERE wrong
 	SQL
-is(answer("SELECT max(running) FROM takes WHERE queue = 'quota'"), 4, 'the quota was reached, and never passed');
-is(answer("SELECT max(most_in_a_lane), max(running) > 1 FROM takes WHERE queue = 'lanes'"),
+is(ask("SELECT max(running) FROM takes WHERE queue = 'quota'"), 4, 'the quota was reached, and never passed');
+is(ask("SELECT max(most_in_a_lane), max(running) > 1 FROM takes WHERE queue = 'lanes'"),
 	'1|t', 'lanes ran side by side, each one task at a time');
-is( answer(<<~'SQL'), 0, 'each lane ran oldest first');
+is( ask(<<~'SQL'), 0, 'each lane ran oldest first');
 	SELECT count(*) FROM (SELECT n < lag(n) OVER (PARTITION BY n % 5 ORDER BY id)
 		FROM taken WHERE queue = 'lanes') AS t(wrong) WHERE wrong
 	SQL

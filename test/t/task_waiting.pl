@@ -52,6 +52,7 @@ is($other->query("SELECT string_agg(key, ' ') FROM take('lanes', '1 hour', 9)"),
 
 $other->query("SELECT pg_cancel_backend($pid)");
 is($worker->outcome, '57014', 'it answers a cancel');
+like($worker->messages, qr/due to user request/, 'and says so');
 
 $_->quit for $worker, $other;
 done_testing();

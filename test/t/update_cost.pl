@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Catalog qw($RELEASED $NEWEST version same_lines);
-use PsqlSession;
+use Session;
 use Test::More;
 use TestNode qw(init_node);
 
@@ -24,7 +24,7 @@ my $files = 'SELECT id::regclass, pg_relation_filenode(id) FROM storage';
 my $work  = 'SELECT sum(pg_stat_get_xact_numscans(id)), sum(pg_stat_get_xact_blocks_fetched(id)) FROM storage';
 
 # A new session, because these counters also hold what earlier transactions have not yet reported.
-my $session = PsqlSession->new($node);
+my $session = Session->new($node);
 my @before  = split q{ }, $session->ask($files);
 
 is($session->ask("BEGIN; ALTER EXTENSION idempotency UPDATE; $work"), '0|0', 'no scan, and no page fetched');

@@ -5,8 +5,8 @@ use warnings;
 
 use Catalog qw($RELEASED $NEWEST version);
 use PostgreSQL::Test::Utils qw(command_ok);
-use PsqlSession;
 use Released qw(with_released_library install_new_library);
+use Session;
 use Specimens qw(create_tables add_specimens check_specimens check_specimens_through);
 use Test::More;
 use TestNode qw(start_node);
@@ -39,11 +39,10 @@ sub copy_database
 sub preparing_session
 {
 	my ($database, $force_spi) = @_;
-	my $session = PsqlSession->new($node);
+	my $session = Session->new($node, database => $database);
 	my %names;
 
 	is($session->ask(<<~"SQL"), $database, "$database: connected");
-		\\connect $database
 		\\set ON_ERROR_ROLLBACK on
 		SET plan_cache_mode = force_generic_plan;
 		SET idempotency.force_spi = $force_spi;

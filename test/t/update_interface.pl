@@ -4,16 +4,10 @@ use warnings;
 
 use Catalog qw($RELEASED $NEWEST version same_lines);
 use Test::More;
-use TestNode qw(init_node);
+use TestNode qw(init_node ask);
 
 my $node = init_node('node');
 $node->start;
-
-sub ask
-{
-	my ($sql) = @_;
-	return $node->safe_psql('postgres', "SET search_path = public, idempotency; $sql");
-}
 
 sub lines
 {

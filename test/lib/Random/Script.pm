@@ -26,7 +26,7 @@ sub attempt
 
 	push @{ $self->{lines} }, $sql;
 	my $answer = $self->{session}->attempt($sql);
-	return $self->{session}{failed} ? "ERROR $answer" : $answer;
+	return $self->{session}->sqlstate ? "ERROR $answer" : $answer;
 }
 
 # For a statement that must not fail.
