@@ -14,7 +14,19 @@ step a_lock { SELECT key FROM idempotency.pending WHERE scope = 'locked' ORDER B
 step a_commit { COMMIT; }
 
 session b
-step b_lease { SELECT claimed FROM idempotency.lease('locked', 'running', '1 hour'); }
-step b_once { SELECT idempotency.once('locked', 'queued'); }
+setup
+{
+	CREATE PROCEDURE pg_temp.refused(call text) LANGUAGE plpgsql AS $$
+	DECLARE detail text;
+	BEGIN
+		EXECUTE 'SELECT idempotency.' || call;
+	EXCEPTION WHEN OTHERS THEN
+		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		RAISE '% %: %', SQLSTATE, SQLERRM, regexp_replace(detail, 'until .*', 'until TIME.');
+	END $$;
+}
+step b_lease { CALL pg_temp.refused($$lease('locked', 'running', '1 hour')$$); }
+step b_once { CALL pg_temp.refused($$once('locked', 'queued')$$); }
+teardown { DROP PROCEDURE pg_temp.refused; }
 
 permutation a_lock b_lease b_once a_commit
