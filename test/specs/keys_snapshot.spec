@@ -7,8 +7,10 @@ setup
 	BEGIN
 		EXECUTE 'SELECT r::text FROM idempotency.' || call || ' r' INTO answer;
 	EXCEPTION WHEN OTHERS THEN
-		GET STACKED DIAGNOSTICS answer = PG_EXCEPTION_DETAIL;
-		answer := concat_ws(': ', SQLSTATE || ' ' || SQLERRM, nullif(answer, ''));
+		-- Through SPI, PostgreSQL finds the conflict first, and reports it in its own words.
+		answer := SQLSTATE || ' ' || regexp_replace(SQLERRM,
+			'^could not serialize access due to concurrent update$|^idempotency key "k" .* changed after .* snapshot$',
+			'the key changed after the snapshot');
 	END $$;
 }
 

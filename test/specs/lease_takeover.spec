@@ -4,12 +4,16 @@ setup
 {
 	CREATE TABLE first_grant AS SELECT fence FROM idempotency.lease('takeover', 'k', '1 microsecond');
 	CREATE FUNCTION try_lease(wait interval) RETURNS text LANGUAGE plpgsql AS $$
-	DECLARE detail text;
+	DECLARE message text; detail text;
 	BEGIN
 		RETURN (SELECT (claimed, attempt, result) FROM idempotency.lease('takeover', 'k', '1 hour', wait => wait));
 	EXCEPTION WHEN OTHERS THEN
 		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
-		RETURN concat_ws(': ', SQLSTATE || ' ' || SQLERRM, regexp_replace(nullif(detail, ''), 'until .*', 'until TIME.'));
+		-- Through SPI, PostgreSQL finds the conflict first, and reports it in its own words.
+		message := regexp_replace(SQLERRM,
+			'^could not serialize access due to concurrent update$|^idempotency key "k" .* changed after .* snapshot$',
+			'the key changed after the snapshot');
+		RETURN concat_ws(': ', SQLSTATE || ' ' || message, regexp_replace(nullif(detail, ''), 'until .*', 'until TIME.'));
 	END $$;
 }
 
