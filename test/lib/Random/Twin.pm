@@ -102,7 +102,8 @@ sub read_values
 	my @reads = map { 'odd.try(' . literal("SELECT num_nulls($_)") . ', false)' } uniq map { $_->{sql} // () } @values;
 	my @errors = map { $_->{error} // () } @values;
 
-	push @errors, $self->ask('SELECT ' . join ', ', @reads) =~ /ERROR (\w+)/g if @reads;
+	# The first column is never an error, which ask would take for the whole statement's.
+	push @errors, $self->ask('SELECT ' . join ', ', 0, @reads) =~ /ERROR (\w+)/g;
 	raise(join ' or ', uniq @errors) if @errors;
 	return;
 }
