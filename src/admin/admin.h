@@ -22,8 +22,7 @@ typedef struct PurgeOptions
 	bool (*commit)(void);
 } PurgeOptions;
 
-/* purge.c.  Deletes expired keys, and counts them.  The current memory context must outlive a
- * commit. */
+/* purge.c.  Deletes and counts expired keys.  The memory context must outlive a commit. */
 extern int64 purge_run(const PurgeOptions *options);
 
 /* worker.c.  Registers the background worker, if the library is being preloaded. */

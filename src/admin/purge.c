@@ -17,8 +17,7 @@
 #include "common/counters.h"
 #include "keys/keys.h"
 
-/* Whoever reuses a deleted key waits until its batch commits, so a batch ends soon even if not
- * full. */
+/* Whoever reuses a deleted key waits for its batch to commit, so batches are short. */
 #define LONGEST_BATCH_MS 100
 #define PROGRESS_EVERY_MS 5000
 #define KEYS_PER_STATEMENT 1000
@@ -69,8 +68,7 @@ next_batch(Purge *purge)
 	commit_batch(purge);
 	purge->batch_began = GetCurrentTimestamp();
 
-	/* The new transaction is ours, and a stricter default isolation level could only make it fail.
-	 */
+	/* The new transaction is ours, and a stricter isolation level could only make it fail. */
 	if (purge->options->commit != NULL && !FirstSnapshotSet)
 		XactIsoLevel = XACT_READ_COMMITTED;
 }

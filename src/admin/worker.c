@@ -59,8 +59,7 @@ static const char *const worker_settings[][2] = {
 	{"lock_timeout", "2s"},
 };
 
-/* Whether DROP DATABASE, or CREATE DATABASE from this template, has locked it and waits for us to
- * leave. */
+/* Whether DROP DATABASE, or CREATE DATABASE from this template, waits for us to leave. */
 static bool
 database_is_wanted(void)
 {

@@ -12,8 +12,7 @@
 
 #include "common/locks.h"
 
-/* placement.c.  Whether a table is distributed or replicated, so that its rows may lie on other
- * nodes. */
+/* placement.c.  Whether Citus distributes or replicates a table to other nodes. */
 extern bool citus_manages(Oid relid);
 
 /* store calls this when it has looked at the key table anew. */

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -81,8 +80,7 @@ idempotency_distribute(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("distribute()");
 	require_coordinator();
 
-	/* Citus cannot lock a row that has copies, and its notices ask for what the block does anyway.
-	 */
+	/* Citus cannot lock a row that has copies.  Its notices ask for what the block does. */
 	settings_override("citus.shard_replication_factor", "1");
 	settings_override("client_min_messages", "warning");
 	run_block(true);

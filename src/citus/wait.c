@@ -55,8 +55,7 @@ swap_lock_timeout(const KeyId *id, Datum timeout)
 	return before;
 }
 
-/* Citus does not send lock_timeout to other nodes.  After an error, the rollback restores theirs.
- */
+/* Citus does not send lock_timeout to other nodes.  A rollback restores their own. */
 static void
 run_under_lock_timeout(const Wait *wait)
 {

@@ -6,9 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 #include "parser/scansup.h"
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "common/call.h"

@@ -49,8 +49,7 @@ locks_tag(LockSpace space, uint64 hash)
 	return tag;
 }
 
-/* The lock goes to the subtransaction's resource owner, so that a later statement can release it.
- */
+/* The subtransaction's resource owner gets the lock, so a later statement can release it. */
 static LockAcquireResult
 acquire(const LOCKTAG *tag, LOCKMODE mode, bool only_try)
 {

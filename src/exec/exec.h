@@ -18,8 +18,7 @@ extern Jsonb *exec_arg_params(FunctionCallInfo fcinfo, int n);
  */
 extern uint64 exec_run(const text *statement, Jsonb *params, DestReceiver *rows);
 
-/* An error context callback, which shows an error's position in this SQL and not in the caller's.
- */
+/* An error context callback: shows an error's position in this SQL, not the caller's. */
 extern void exec_place_error(void *source);
 
 /*

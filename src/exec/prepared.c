@@ -67,8 +67,7 @@ watch_catalog(void)
 	watching = true;
 }
 
-/* The settings that change how a statement is read, or how its constants are folded, as one value.
- */
+/* The settings that change how a statement is read or its constants folded, as one value. */
 static int
 parser_settings(void)
 {
@@ -153,8 +152,7 @@ prepared_borrow(const text *statement)
 	if (prepared == NULL)
 		return NULL;
 
-	/* Check before locking as well, since under another search_path the plan's tables are the wrong
-	 * ones. */
+	/* Check before locking too: under another search_path the plan has the wrong tables. */
 	AcceptInvalidationMessages();
 	usable = still_holds(prepared);
 	if (usable)
@@ -181,8 +179,7 @@ prepared_return(Prepared *prepared)
 		discard(unlink_from_cache(dlist_tail_node(&cache)));
 }
 
-/* Whether a literal of this type would be read the same again, for as long as still_holds is true.
- */
+/* Whether a literal of this type would be read the same again while still_holds is true. */
 static bool
 literal_keeps_meaning(Oid type)
 {

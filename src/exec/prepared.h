@@ -36,8 +36,7 @@ extern Prepared *prepared_borrow(const text *statement);
 /* Plans a statement, and infers its parameters' types as PREPARE does.  Scribbles on "raw". */
 extern Prepared *prepared_make(const char *source, RawStmt *raw, int param_count);
 
-/* Puts a plan in the cache, if it can be reused.  It must follow either of those, after an error
- * too. */
+/* Caches a plan that can be reused.  Call it after either of those, even after an error. */
 extern void prepared_return(Prepared *prepared);
 
 /* Raises 22023 unless a statement was given as many parameters as it takes. */

@@ -186,8 +186,7 @@ compare_names(const void *a, const void *b)
 	return memcmp(left->val.string.val, right->val.string.val, left->val.string.len);
 }
 
-/* jsonb sorts members by their bytes in the database's encoding, and the digest by those in UTF-8.
- */
+/* jsonb sorts members by their bytes in the database's encoding, and the digest in UTF-8. */
 static void
 add_members_resorted(JsonbIterator **iterator, uint32 count)
 {

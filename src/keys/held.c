@@ -164,8 +164,7 @@ held_undo_since(SubTransactionId start)
 	if (first_finished_in >= start)
 		first_finished_in = InvalidSubTransactionId;
 
-	/* After a large transaction, give its memory back, with that of claims that an error cut short.
-	 */
+	/* Free a large transaction's memory, and that of claims that an error cut short. */
 	if (start == TopSubTransactionId && MemoryContextMemAllocated(context, false) > USUAL_BYTES)
 	{
 		MemoryContextReset(context);
@@ -173,8 +172,7 @@ held_undo_since(SubTransactionId start)
 	}
 }
 
-/* A claim that the parent made and the child ended can no longer be reopened, so its hold can go.
- */
+/* A claim that the parent made and the child ended cannot reopen now, so its hold can go. */
 void
 held_merge_into_parent(SubTransactionId child, SubTransactionId parent)
 {

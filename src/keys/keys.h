@@ -75,8 +75,7 @@ typedef enum ClaimAnswer
 	CLAIM_MISMATCH
 } ClaimAnswer;
 
-/* Claims a key, or sets "replay".  A granted claim must be finished or released before the commit.
- */
+/* Claims a key, or sets "replay".  A claim must be finished or released before the commit. */
 extern ClaimAnswer claim_begin(const KeyCall *call, Outcome *replay);
 
 /* Stores the outcome of this transaction's claim, or raises ID003 if it has none. */
@@ -110,15 +109,13 @@ extern void held_end(Held *held);
 /* Records that this transaction has finished a key. */
 extern void held_note_finished(void);
 
-/* Whether this transaction has a claim or has finished a key, so that a retry would not repeat it.
- */
+/* Whether this transaction holds or has finished a key, so that a retry won't repeat it. */
 extern bool held_protects_transaction(void);
 
 /* For the transaction hook.  Raises ID009 if a claim is still open. */
 extern void held_before_commit(void);
 
-/* For the hook too.  Forgets what was done since a subtransaction began, or the whole transaction.
- */
+/* For the hook too.  Forgets what was done since a transaction or subtransaction began. */
 extern void held_undo_since(SubTransactionId start);
 
 /* For the hook too.  Passes a committed subtransaction's claims to its parent. */

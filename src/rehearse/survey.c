@@ -19,7 +19,6 @@
 #include "storage/lock.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "citus/citus.h"
@@ -163,8 +162,7 @@ fate_of_old(TupleTableSlot *row)
 	HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
 	ItemPointerData next = tuple->t_data->t_ctid;
 
-	/* Only a deleted row points to itself.  One that moved to another partition has a marker here.
-	 */
+	/* Only a deleted row points to itself.  One that changed partition has a marker here. */
 	return ItemPointerEquals(&tuple->t_self, &next) ? FATE_DELETED : FATE_UPDATED;
 }
 

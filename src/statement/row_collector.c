@@ -9,7 +9,6 @@
 
 #include "executor/tuptable.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
@@ -175,8 +174,7 @@ row_collector_begin(const KeyId *id)
 		AllocSetContextCreate(CurrentMemoryContext, "idempotency rows", ALLOCSET_DEFAULT_SIZES);
 	RowCollector *collector = MemoryContextAllocZero(context, sizeof(RowCollector));
 
-	/* CommandDest has no value for extensions, and the server gives DestTuplestore no special
-	 * treatment. */
+	/* CommandDest has no value for extensions, and DestTuplestore gets no special treatment. */
 	collector->receiver = (DestReceiver){collector_receive, collector_startup, collector_idle,
 										 collector_idle, DestTuplestore};
 	collector->id = id;

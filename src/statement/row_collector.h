@@ -10,8 +10,7 @@
 
 #include "common/key_id.h"
 
-/* Makes a receiver, which raises 54000 as soon as its rows are too large to store under this key.
- */
+/* Makes a receiver, which raises 54000 once its rows are too large to store with the key. */
 extern DestReceiver *row_collector_begin(const KeyId *id);
 
 /* How many rows it has received. */

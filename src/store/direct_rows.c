@@ -42,8 +42,7 @@ direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapsho
 {
 	ItemPointer tid = table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid;
 
-	/* Only a writer uses a snapshot that is not MVCC.  Its next step finds the index's lock held.
-	 */
+	/* Only a writer uses a snapshot that is not MVCC.  It keeps the index locked to write. */
 	bool writing = !IsMVCCSnapshot(snapshot);
 	Relation index =
 		index_open(tables_primary_key(relation), writing ? RowExclusiveLock : AccessShareLock);
@@ -255,8 +254,7 @@ fire_triggers(Relation relation, ItemPointer old_tid, ItemPointer new_tid)
 	FreeExecutorState(estate);
 }
 
-/* This and direct_remove_row start a new command, since the current one may have written the row.
- */
+/* This and direct_remove_row start a new command: the current one may have written the row. */
 static void
 replace_tuple(Relation relation, ItemPointer tid, HeapTuple tuple)
 {

@@ -51,8 +51,7 @@ unflushed_commit(HeapTupleHeader header, Buffer buffer)
 	page = BufferGetLSNAtomic(buffer);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
-	/* The server sets the committed hint only if the commit is flushed, or the page's LSN covers
-	 * it. */
+	/* The committed hint is set only if the commit is flushed, or the page's LSN covers it. */
 	if (hinted && !XLogNeedsFlush(page))
 		return InvalidXLogRecPtr;
 
@@ -86,8 +85,7 @@ store_before_commit(void)
 		(TransactionIdIsValid(GetTopTransactionIdIfAny()) && XactLastRecEnd != InvalidXLogRecPtr))
 		return;
 
-	/* Writing a record makes this commit wait for the standby, which then has the earlier one too.
-	 */
+	/* A record makes this commit wait for the standby, which then has the earlier one too. */
 	if (wants_standby)
 		compat_log_message("idempotency");
 	else if (!XLogRecPtrIsInvalid(reliance->newest_commit))

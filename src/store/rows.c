@@ -141,8 +141,10 @@ store_row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
 	{
 		const KeyRow *key = row;
 
-		/* Failures and increments always keep it, because views show it and users may edit
-		 * expires_at. */
+		/*
+		 * Failures and increments always keep it, because views show it and users may edit
+		 * expires_at.
+		 */
 		if (key->state == ROW_COMPLETED && key->origin != ORIGIN_INCREMENT &&
 			key->expires_at - key->written_at == USUAL_LIFETIME)
 			nulls[WRITTEN_AT_COLUMN] = true;

@@ -13,7 +13,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -97,8 +96,7 @@ statement_text(Action action, TableId table, TupleDesc shape)
 							rely, table == TABLE_WORK ? changing : "false", name, 1, 2);
 		case ACTION_LOCK:
 		case ACTION_LOCK_OR_SKIP:
-			/* These need no _rely_on: a row lock is logged, so the commit waits as a write's does.
-			 */
+			/* No _rely_on: a row lock is logged, so the commit waits as a write's does. */
 			return psprintf("SELECT *, false FROM idempotency.%s " WHERE_KEY " FOR UPDATE%s", name,
 							1, 2, action == ACTION_LOCK_OR_SKIP ? " SKIP LOCKED" : "");
 		case ACTION_DELETE:
@@ -275,8 +273,7 @@ spi_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		if (entry->has_placeholder)
 			break;
 
-		/* SQL does not say whether it waited.  Losing the race for a new key is all that we can
-		 * count. */
+		/* SQL does not say whether it waited, so only a lost race for a new key is counted. */
 		counters_add(COUNTER_WAITS, 1);
 	}
 

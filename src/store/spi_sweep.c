@@ -30,8 +30,7 @@ run(const char *query, int count, Oid *types, Datum *values)
 	return rows;
 }
 
-/* Keys with no work row go into sweep->groups, one group for each shard.  The others are returned.
- */
+/* Keys with no work row go into sweep->groups, one for each shard.  The rest are returned. */
 List *
 spi_find_expired(TableId table, BlockNumber first, BlockNumber end, StoreSweep *sweep)
 {

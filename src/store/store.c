@@ -54,8 +54,7 @@ entry_init(Entry *entry, const KeyId *id)
 	ItemPointerSetInvalid(&entry->work_tid);
 }
 
-/* It gives the table's lock back at once, so that a caller who polls does not hold up VACUUM FULL.
- */
+/* It unlocks the table at once, so that a caller who polls does not hold up VACUUM FULL. */
 static void
 read_entry(const KeyId *id, Entry *entry, bool durably)
 {

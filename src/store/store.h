@@ -43,8 +43,7 @@ typedef struct Entry
 	bool has_work;
 	WorkRow work;
 	bool changing;	 /* after store_read: another transaction may be replacing the work row */
-	bool row_locked; /* after LOCK_UNLESS_FINISHED: plain SQL has locked a row, so lock again to
-						write */
+	bool row_locked; /* by plain SQL, so to write, lock again without LOCK_UNLESS_FINISHED */
 	bool locked;
 
 	/* Private to store. */
@@ -136,8 +135,7 @@ typedef struct StoreSweep
 /* Whether sweeps belong on this server.  One sweep from a coordinator covers its cluster. */
 extern bool store_is_swept_here(void);
 
-/* Starts a sweep.  Those that may be cut short start "anywhere", so that together they reach every
- * key. */
+/* Starts a sweep.  Those that may be cut short start "anywhere", so that no key is left out. */
 extern void store_sweep_begin(StoreSweep *sweep, bool anywhere);
 
 /* Reads the next pages.  Returns a List of KeyId, to be judged again under each key's lock. */

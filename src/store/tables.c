@@ -196,8 +196,10 @@ learn(TableId id, Relation relation)
 	bool distributed = citus_manages(table->relid);
 	const char *alteration;
 
-	/* A table in another schema that took the name knows none of the stored keys, so their work
-	 * would run again. */
+	/*
+	 * A table in another schema that took the name knows none of the stored keys, so their
+	 * work would run again.
+	 */
 	if (RelationGetNamespace(relation) != catalog_extension_schema())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table idempotency.%s does not belong to the extension", table->name),
@@ -280,8 +282,7 @@ tables_open_index(Relation relation, WalkIndex index)
 {
 	WalkedIndex *walked = &indexes[index];
 
-	/* Renaming a rebuilt index into place does not invalidate its table, so a miss is not trusted.
-	 */
+	/* Renaming a rebuilt index into place does not invalidate its table, so a miss may be stale. */
 	if (!OidIsValid(walked->id))
 	{
 		AcceptInvalidationMessages();

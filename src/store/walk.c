@@ -89,8 +89,7 @@ is_uncommitted(Walk *walk)
 		   XidInMVCCSnapshot(inserter, walk->latest);
 }
 
-/* Reads the next version that counts.  An older one is not read, since its toasted names may be
- * gone. */
+/* Reads the next version that counts.  An older one's toasted names may be gone. */
 static void *
 read_next(Walk *walk, TableId table, void *row, bool *uncommitted)
 {

@@ -14,7 +14,6 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/cash.h"
-#include "utils/datum.h"
 
 #include "upsert/amount.h"
 

@@ -206,8 +206,7 @@ bulk_insert(const Target *target, const List *rows, const Bitmapset *returned, i
 		QueryEffect effect = query_run(target, &query, run, &created);
 		uint64 retriable = attempt < LAST_ATTEMPT ? effect.conflicts : 0;
 
-		/* A trigger that skips a row may have stored it elsewhere, so only a conflict is retried.
-		 */
+		/* A trigger that skips a row may have stored it elsewhere, so retry only a conflict. */
 		match_created(target, run, created);
 		if (effect.affected + retriable < (uint64) list_length(run))
 			bulk_report_skipped(target, retriable == 0 ? first_not_stored(run) : NULL, "write");

@@ -33,8 +33,10 @@ typedef struct RowQuery
 	const Bitmapset *returned;
 } RowQuery;
 
-/* What came of a query.  A write that affects too few rows may be tried again only if this shows
- * that it did nothing else. */
+/*
+ * What came of a query.  A write that affects too few rows may be tried again only if this
+ * shows that it did nothing else.
+ */
 typedef struct QueryEffect
 {
 	uint64 affected;

@@ -74,8 +74,7 @@ extern char *row_describe(const Target *target, const Row *row);
 /* The same, for one value. */
 extern char *row_describe_value(const Row *row, const Column *column);
 
-/* row_input.c.  Raises 22023 unless the value is an object, or an array.  "shape" is for the hint.
- */
+/* row_input.c.  Raises 22023 unless the value is an object or array.  "shape" is for the hint. */
 extern JsonbContainer *json_require(const JsonbValue *value, JsonbIteratorToken begins, Place place,
 									const char *shape);
 

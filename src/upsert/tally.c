@@ -156,8 +156,10 @@ try_update(const Target *target, Tally *tally, const Bitmapset *shown)
 	if (written != NIL || !effect.triggered)
 		return written != NIL;
 
-	/* A trigger skipped the row, which is right only for zero, as under
-	 * suppress_redundant_updates_trigger. */
+	/*
+	 * A trigger skipped the row, which is right only for zero, as under
+	 * suppress_redundant_updates_trigger.
+	 */
 	bulk_read(target, QUERY_SELECT, list_make1(&tally->row), shown);
 	if (tally->row.stored == NULL || !adds_nothing(tally))
 		bulk_report_skipped(target, &tally->row, "update");

@@ -43,8 +43,7 @@ relation_changed(Datum unused, Oid relid)
 	}
 }
 
-/* Our statements name schemas, types and operators, and renaming those does not invalidate the
- * table. */
+/* Our statements name schemas, types and operators, whose renaming invalidates no table. */
 static void
 name_changed(Datum unused, int catalog, uint32 hash)
 {
@@ -152,8 +151,10 @@ load_layout(Relation relation)
 	Layout *layout = use_layout(MemoryContextAllocZero(context, sizeof(Layout)));
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	/* It is listed at once, to hear of changes during the load.  If the load fails, sql_name stays
-	 * NULL. */
+	/*
+	 * It is listed at once, to hear of changes during the load.  If the load fails,
+	 * sql_name stays NULL.
+	 */
 	layout->context = context;
 	layout->relid = RelationGetRelid(relation);
 	dlist_init(&layout->plans);

@@ -169,8 +169,7 @@ extern Comparer *identifier_find(const Target *target, const Bitmapset *columns)
 /* The same, or 42P10. */
 extern Comparer *identifier_require(const Target *target, const Bitmapset *columns);
 
-/* The unique index that a key_columns argument names.  It may leave out the columns of "implied".
- */
+/* The unique index that key_columns names.  That may leave out the columns of "implied". */
 extern Comparer *identifier_from_arg(const Target *target, FunctionCallInfo fcinfo, int n,
 									 const Bitmapset *implied);
 

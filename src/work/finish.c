@@ -117,8 +117,7 @@ idempotency_release(PG_FUNCTION_ARGS)
 	if (!arg_given(fcinfo, 5))
 		release.doubtful = entry.work.doubtful;
 
-	/* Releasing twice changes nothing, unless the second call says that unknown work did not
-	 * happen. */
+	/* A second release changes nothing, unless it says that unknown work did not happen. */
 	if (repeated || (entry.work.lease_until == NEVER && release.doubtful))
 	{
 		store_unlock(&entry);

@@ -82,8 +82,10 @@ lane_may_park(const WorkRow *task)
 	if (task->lane == NULL || task->lease_until != NEVER || !has_predecessor(task, lane, &own))
 		return false;
 
-	/* The look above spares an idle lane the lock.  The task ahead may have finished since, so look
-	 * again. */
+	/*
+	 * The look above spares an idle lane the lock.  The task ahead may have finished
+	 * since, so look again.
+	 */
 	return own || (try_lock(lane, ShareLock) && has_predecessor(task, lane, &own));
 }
 
@@ -152,8 +154,7 @@ wake(const WorkRow *task)
 	return gone ? WAKING_GONE : WAKING_DONE;
 }
 
-/* Wakes the first task that has not stopped.  "moved" says that some before it had, and are gone.
- */
+/* Wakes the first task that has not stopped.  "moved" says that stopped ones were removed. */
 static Waking
 wake_first(Lane lane, bool *moved)
 {

@@ -109,8 +109,7 @@ idempotency_renew(PG_FUNCTION_ARGS)
 
 	(void) fence_lock(&id, fence, FENCE_HOLDS, &entry);
 
-	/* A renewal cannot go past the task's deadline, unless the lease was already granted beyond it.
-	 */
+	/* A renewal cannot pass the task's deadline, unless the lease was granted beyond it. */
 	latest = work->deadline_at;
 	if (work->lease_until != NEVER)
 		latest = Max(latest, work->lease_until);

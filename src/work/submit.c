@@ -138,8 +138,7 @@ find_or_lock(const KeyId *id, Entry *entry)
 
 	key_refuse_own_claim(id);
 
-	/* Under SERIALIZABLE this read would take a predicate lock, and conflict with other keys'
-	 * submits. */
+	/* Under SERIALIZABLE this read's predicate lock would conflict with other keys' submits. */
 	if (!IsolationIsSerializable())
 	{
 		store_read_durably(id, entry);

@@ -104,8 +104,7 @@ take_in_lane(Take *take, Entry *entry)
 	locks_release(&tag, ExclusiveLock);
 }
 
-/* Hands a task out if it is still due under its key's lock.  False if plain SQL has deleted its
- * key. */
+/* Hands a task out if it is still due under its key's lock.  False if SQL deleted its key. */
 static bool
 try_to_take(Take *take, const WorkRow *candidate)
 {

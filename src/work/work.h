@@ -18,8 +18,7 @@ typedef struct Release
 	bool refund;   /* give the attempt back, and skip the backoff */
 } Release;
 
-/* transitions.c.  Writes the row of a new lease or task, and prepares its work row for work_save.
- */
+/* transitions.c.  Writes a new lease's or task's key row, and prepares its row for work_save. */
 extern void work_start(Entry *entry, const KeyCall *call, bool at_most_once);
 
 /* Begins an attempt, under a new fence.  The caller saves it. */
