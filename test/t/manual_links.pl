@@ -17,7 +17,7 @@ sub leads_somewhere
 	return grep { lc($_) =~ s/[^\w -]//gr =~ tr/ /-/r eq $anchor } slurp_file($file) =~ /^#+ (.*)/mg;
 }
 
-for my $page (pages())
+for my $page (pages(), glob 'src/*/README.md')
 {
 	my @links = grep { !/^\w+:/ } slurp_file($page) =~ /\]\(([^)\s]+)\)/g;
 	is(join(' ', grep { !leads_somewhere($page, $_) } @links), '', "no broken link in $page");
