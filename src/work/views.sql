@@ -12,11 +12,15 @@ LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'idempotency_stop_resul
 COMMENT ON FUNCTION idempotency._stop_result(timestamptz, timestamptz, jsonb) IS
     'private: the result of a task that has met a stop condition';
 
+-- The views' readers need these, even where default privileges keep new functions from PUBLIC.
+GRANT EXECUTE ON FUNCTION idempotency._work_state, idempotency._stop_result TO PUBLIC;
+
 CREATE VIEW idempotency._work_states AS
 SELECT w.*,
        idempotency._work_state(
            c.now, w.stage, w.queue, w.lease_until, w.stops_at, w.expires_at, w.doubtful,
-           CASE WHEN w.stops_at <= c.now THEN idempotency._is_changing(w.tableoid, w.ctid) END) AS state
+           CASE WHEN w.stops_at <= c.now THEN idempotency._is_changing(w.tableoid, w.ctid) END
+       ) COLLATE "default" AS state -- not the "C" of queue: an update can't change a view's collations
 FROM idempotency._work AS w, clock_timestamp() AS c(now);
 COMMENT ON VIEW idempotency._work_states IS 'private: each work row, with its state right now';
 

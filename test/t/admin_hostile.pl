@@ -86,6 +86,7 @@ my %hostile = (
 	numeric  => [ quoted(@numbers, qw(NaN Infinity)) ],
 	real     => [ quoted(qw(3.4e38 1e-45 NaN -Infinity)) ],
 	boolean  => [qw(true false)],
+	'"char"' => [ quoted('', 'f', '\\377') ],
 	uuid     => ['gen_random_uuid()'],
 	tid      => [ quoted('(0,0)', '(0,65535)', '(4294967295,1)') ],
 	regrole  => [ 0, 1, quoted('pg_monitor') ],
@@ -106,6 +107,7 @@ my %good = (
 	events => q{'[{"key": "e", "match": {"id": 1}, "deltas": {"total": 1}}]'},
 	text => "'x'", 'text[]' => "'{x}'", jsonb => "'1'", interval => "'1 hour'", tid => "'(0,1)'",
 	regclass => "'target'", oid => "'keys'::regclass", regrole => "'postgres'",
+	'"char"' => "'r'", boolean => 'false', 'timestamp with time zone' => 'now()',
 	map { $_ => 1 } 'integer', 'numeric', 'real', 'double precision', '"any"');
 
 my @functions = map { [ split /\|/, $_, -1 ] } split /\n/, $node->safe_psql('postgres', <<~'SQL');

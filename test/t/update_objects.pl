@@ -72,6 +72,16 @@ install('overloaded', $RELEASED, <<~'SQL');
 	SQL
 is($node->psql('overloaded', 'ALTER EXTENSION idempotency UPDATE'), 0, "users' overloads are not in its way");
 
+install('strict_defaults', $RELEASED, <<~"SQL");
+	$GRANT_ACCESS
+	SELECT idempotency.submit('q', 'task');
+	ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
+	ALTER EXTENSION idempotency UPDATE;
+	SQL
+is( $node->safe_psql('strict_defaults',
+		'SET ROLE reader; SELECT state FROM idempotency.pending; SELECT count(*) FROM idempotency.failures'),
+	"queued\n0", 'the views stay readable where new functions are kept from PUBLIC');
+
 # pg_dump leaves out the grants that an extension's script made, taking them for part of it.
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 $node->safe_psql('postgres', 'CREATE DATABASE restored');
