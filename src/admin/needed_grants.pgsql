@@ -1,6 +1,6 @@
 -- What grant_access must grant: each privilege, its object, and whether the caller may grant it.
 -- $1 is read_only.  They are granted one at a time, since one GRANT acts as only one of the
--- caller's roles.  search_path is pg_catalog.
+-- caller's roles.  search_path is fixed.
 SELECT 'USAGE', 'schema idempotency', has_schema_privilege('idempotency', 'USAGE WITH GRANT OPTION')
 UNION ALL
 (SELECT privilege, format('table idempotency.%I', c.relname),

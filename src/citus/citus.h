@@ -3,7 +3,7 @@
  *	  Everything that the extension knows about Citus.
  *
  * Citus is reached through SQL only, so the library needs none of its headers or
- * symbols.  The functions about keys do nothing unless the keys are distributed.
+ * symbols.  The functions about keys ask Citus nothing unless the keys are distributed.
  */
 #ifndef IDEMPOTENCY_CITUS_H
 #define IDEMPOTENCY_CITUS_H
@@ -46,12 +46,15 @@ extern void citus_wait(const KeyId *id, TimestampTz wait, void (*step)(void *), 
 extern void citus_keys_table_changed(void);
 
 /* Remembers where the shards were when this transaction first used a key. */
-extern void citus_note_placements(void);
+extern void citus_watch_moves(void);
 
-/* After a write, raises 40001 if the key's shard has moved since citus_note_placements. */
-extern void citus_check_placement(const KeyId *id);
+/* After a write, raises 40001 if the key's shard has moved since citus_watch_moves. */
+extern void citus_check_not_moved(const KeyId *id);
 
-/* distribute.c.  Repeats the grants on our views on every worker.  search_path must be fixed. */
+/* distribute.c.  Spreads the keys and their grants over the cluster.  search_path must be fixed. */
+extern void citus_distribute(void);
+
+/* Repeats the grants on our views on every worker, under the same search_path. */
 extern void citus_copy_view_grants(void);
 
 #endif

@@ -1,5 +1,5 @@
--- The PL/pgSQL block behind distribute(), which declares "distributing" before it.  With that false,
--- as for grant_access, it only copies the grants on views.  search_path is pg_catalog.
+-- The PL/pgSQL block behind distribute().  Its caller begins it by declaring move_keys and
+-- grant_tables.  With both false, it only copies the grants on views.  search_path is fixed.
 --
 -- Every node makes its own copy of an extension's tables, so Citus neither replaces a worker's
 -- copy nor sends it the privileges.
@@ -12,8 +12,7 @@
     on_views boolean;
     grants text;
 BEGIN
-    IF distributing AND 'idempotency.keys'::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
-    THEN
+    IF move_keys THEN
         -- Under an older snapshot, the copy would leave out the latest keys.
         IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
             RAISE feature_not_supported USING
@@ -24,7 +23,7 @@ BEGIN
     END IF;
 
     -- Another caller may have done it while this one waited for the lock.
-    IF distributing AND 'idempotency.keys'::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
+    IF move_keys AND 'idempotency.keys'::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
     THEN
         -- take does not work on distributed tables, so nobody would ever run these.
         SELECT format('The task with key "%s" in scope "%s" is %s.', key, scope, state) INTO problem
@@ -77,7 +76,7 @@ BEGIN
         CROSS JOIN aclexplode(c.relacl) AS a
         WHERE e.extname = 'idempotency' AND d.deptype = 'e'
           AND a.grantor = c.relowner AND a.grantee <> c.relowner
-          AND (c.relkind = 'v' OR (distributing AND c.relname IN ('keys', '_work')))
+          AND (c.relkind = 'v' OR (grant_tables AND c.relname IN ('keys', '_work')))
         GROUP BY 1 ORDER BY 1 DESC
     LOOP
         -- Citus passes a GRANT on a distributed table to the workers itself.

@@ -55,7 +55,7 @@ read_placements(void)
 }
 
 void
-citus_note_placements(void)
+citus_watch_moves(void)
 {
 	uint64 transaction = noted_in;
 
@@ -67,7 +67,7 @@ citus_note_placements(void)
 }
 
 void
-citus_check_placement(const KeyId *id)
+citus_check_not_moved(const KeyId *id)
 {
 	Datum values[] = {PointerGetDatum(id->key), PointerGetDatum(placements)};
 

@@ -19,7 +19,7 @@
 #define WAIT_FOREVER NEVER
 
 /*
- * Every kind of lock that the extension takes.  This is the last field of an advisory
+ * Every kind of advisory lock that the extension takes.  This is the last field of the
  * lock's tag, where users' own locks have 1 or 2.  Sessions with the libraries of two
  * versions can run side by side, so the numbers never change.
  */

@@ -2,9 +2,9 @@
  * held.c
  *	  The claims that this transaction holds, and their undoing by savepoints.
  *
- * A claim is only in this backend's memory until it is finished, so the server's own
- * rollback does not undo it.  This file does, from two lists: the claims in the order in
- * which they were made, and those that have ended, in the order in which they did.
+ * Claims are recorded in this backend's memory, which the server's own rollback does not
+ * undo.  This file does, from two lists: the claims in the order in which they were
+ * made, and those that have ended, in the order in which they did.
  *
  * A subtransaction's id is higher than that of any that began before it.  So all that was
  * done since subtransaction S began has an id of S or more, and is at the tail of a list.

@@ -174,7 +174,7 @@ extern void (*key_before_work_is_deleted)(const WorkRow *work);
 /* refusals.c.  Raises ID002 if this transaction has a claim on the key. */
 extern void key_refuse_own_claim(const KeyId *id);
 
-/* Whether a request is the one that the key was used with.  No request matches any. */
+/* Whether a request is the one that the key was used with.  A missing one always matches. */
 extern bool key_request_matches(const Entry *entry, const pg_uuid_t *digest);
 
 /* Raises ID001 unless it matches. */

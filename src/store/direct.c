@@ -71,7 +71,7 @@ probe_entry(Relation keys, Entry *entry, int flags)
 
 	entry->exists = probe_table(keys, TABLE_KEYS, entry, &probe);
 	entry->has_work = false;
-	if (entry->locked && store_has_work(entry) && !TransactionIdIsValid(probe.busy))
+	if (entry->locked && store_expects_work(entry) && !TransactionIdIsValid(probe.busy))
 	{
 		Relation work = tables_open(TABLE_WORK, RowExclusiveLock);
 
@@ -125,8 +125,8 @@ wait_for_transaction(void *xid)
 }
 
 /*
- * Returns with the key's lock, and with an entry that no other open transaction has
- * written.  Of two claims of one key, the second therefore stops here: at the lock while
+ * Returns an entry that no other open transaction has written, with the key's lock unless
+ * it is a replay.  Of two claims of one key, the second therefore stops here: at the lock while
  * the first is doing its work, and at the first's uncommitted row after that.  It goes on
  * when the first has committed, and finds its outcome, or has given up, and finds nothing.
  */

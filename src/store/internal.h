@@ -68,7 +68,7 @@ store_is_finished(const Entry *entry)
 
 /* Whether an entry should have a work row.  A failed task keeps its own, for retry. */
 static inline bool
-store_has_work(const Entry *entry)
+store_expects_work(const Entry *entry)
 {
 	return entry->exists && (entry->row.state == ROW_UNFINISHED ||
 							 (entry->row.state == ROW_FAILED && entry->row.origin == ORIGIN_TASK));
@@ -79,9 +79,6 @@ store_has_work(const Entry *entry)
  * AccessShareLock means reading, and anything else writing.
  */
 extern Relation tables_open(TableId id, LOCKMODE mode);
-
-/* Checks that the keys may be read, and learns whether they are distributed. */
-extern void tables_look_at_keys(void);
 
 /* Opens an index of an open table, or raises 42704. */
 extern Relation tables_open_index(Relation relation, WalkIndex index);

@@ -144,7 +144,7 @@ run(Action action, Relation relation, TableId table, Entry *entry)
 			types[i] = TupleDescAttr(shape, i)->atttypid;
 	}
 
-	citus_note_placements();
+	citus_watch_moves();
 	SPI_connect();
 	if (kept->table_columns != shape->natts)
 		*kept = (KeptAction){sql_keep(statement_text(action, table, shape), count, types),
@@ -163,7 +163,7 @@ run(Action action, Relation relation, TableId table, Entry *entry)
 	SPI_finish();
 	AtEOXact_GUC(true, level);
 	if (action >= ACTION_DELETE)
-		citus_check_placement(&entry->id);
+		citus_check_not_moved(&entry->id);
 	return found;
 }
 
@@ -201,19 +201,19 @@ spi_read(Relation keys, Entry *entry, bool durably)
 	}
 }
 
-typedef struct WaitingRun
+typedef struct WaitingAction
 {
 	Action action;
 	Relation relation;
 	TableId table;
 	Entry *entry;
 	bool succeeded;
-} WaitingRun;
+} WaitingAction;
 
 static void
 run_step(void *argument)
 {
-	WaitingRun *waiting = argument;
+	WaitingAction *waiting = argument;
 
 	waiting->succeeded = run(waiting->action, waiting->relation, waiting->table, waiting->entry);
 }
@@ -222,7 +222,7 @@ run_step(void *argument)
 static bool
 run_waiting(Action action, Relation relation, TableId table, Entry *entry, TimestampTz wait)
 {
-	WaitingRun waiting = {action, relation, table, entry, false};
+	WaitingAction waiting = {action, relation, table, entry, false};
 
 	citus_wait(&entry->id, wait, run_step, &waiting);
 	return waiting.succeeded;
@@ -277,7 +277,7 @@ spi_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 		counters_add(COUNTER_WAITS, 1);
 	}
 
-	if (store_has_work(entry) && !lock_work(lock, entry, wait))
+	if (store_expects_work(entry) && !lock_work(lock, entry, wait))
 		return false;
 	entry->locked = true;
 	entry->now = GetCurrentTimestamp();

@@ -22,7 +22,7 @@ store_form(void)
 void
 store_join_commit(void)
 {
-	tables_look_at_keys();
+	store_check_keys();
 	citus_commit_atomically();
 }
 

@@ -1,6 +1,6 @@
 /*
  * store.h
- *	  The only way to the extension's tables.
+ *	  Reading, locking and writing a key's rows.  walk.h reads many tasks in order.
  *
  * An entry is a key's row with its work row, if it has one.  To change it:
  * store_lock, any writes, then store_unlock.  What was written keeps other
@@ -65,6 +65,9 @@ extern void store_init(void);
 
 /* Makes whatever this transaction replayed as durable as a write.  For the transaction hook. */
 extern void store_before_commit(void);
+
+/* Checks that the key table is usable and may be read, and learns whether it is distributed. */
+extern void store_check_keys(void);
 
 /* Raises 42501 or 25006 for a caller that could not write.  "id" may be NULL. */
 extern void store_require_writable(const KeyId *id);

@@ -29,7 +29,7 @@ count_ranges(TableId table)
 bool
 store_is_swept_here(void)
 {
-	tables_look_at_keys();
+	store_check_keys();
 	return !citus_keys_are_distributed() || citus_is_coordinator();
 }
 

@@ -44,9 +44,9 @@ typedef struct Table
 /* In "columns", "-" stands for an expression. */
 typedef struct WalkedIndex
 {
-	TableId table;
 	const char *name;
 	const char *columns;
+	TableId table;
 	Oid id;
 } WalkedIndex;
 
@@ -57,12 +57,12 @@ static Table tables[TABLE_COUNT] = {
 };
 
 static WalkedIndex indexes[INDEX_COUNT] = {
-	[INDEX_BY_PRIORITY] = {TABLE_WORK, "_work_by_priority",
-						   "queue stage priority - submitted_at due_at"},
-	[INDEX_BY_TIME] = {TABLE_WORK, "_work_by_time", "queue stage due_at"},
-	[INDEX_BY_LANE] = {TABLE_WORK, "_work_by_lane", "queue lane holds_lane submitted_at run_id"},
-	[INDEX_BY_STOP] = {TABLE_WORK, "_work_by_stop", "queue stops_at"},
-	[INDEX_LANE_CHECKS] = {TABLE_LANE_CHECKS, "_lane_checks_pkey", "queue lane id"},
+	[INDEX_BY_PRIORITY] = {"_work_by_priority", "queue stage priority - submitted_at due_at",
+						   TABLE_WORK},
+	[INDEX_BY_TIME] = {"_work_by_time", "queue stage due_at", TABLE_WORK},
+	[INDEX_BY_LANE] = {"_work_by_lane", "queue lane holds_lane submitted_at run_id", TABLE_WORK},
+	[INDEX_BY_STOP] = {"_work_by_stop", "queue stops_at", TABLE_WORK},
+	[INDEX_LANE_CHECKS] = {"_lane_checks_pkey", "queue lane id", TABLE_LANE_CHECKS},
 };
 
 static void
@@ -272,7 +272,7 @@ tables_open(TableId id, LOCKMODE mode)
 }
 
 void
-tables_look_at_keys(void)
+store_check_keys(void)
 {
 	table_close(tables_open(TABLE_KEYS, AccessShareLock), AccessShareLock);
 }

@@ -33,14 +33,14 @@ struct Walk
 bool
 walk_is_possible(void)
 {
-	tables_look_at_keys();
+	store_check_keys();
 	return !citus_keys_are_distributed();
 }
 
 void
 walk_require_possible(const char *function)
 {
-	tables_look_at_keys();
+	store_check_keys();
 	citus_refuse_tasks(function);
 }
 

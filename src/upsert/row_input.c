@@ -1,6 +1,6 @@
 /*
  * row_input.c
- *	  Reading rows from a caller's JSON.
+ *	  Reading rows from a caller's JSON.  exec/json_input.c converts each value.
  */
 #include "postgres.h"
 

@@ -49,14 +49,16 @@ hash_values(const Row *selection)
 void
 selection_lock(const Target *target, const Row *selection)
 {
-	Oid root =
-		catalog_partition_root(target->relation); /* a partition's rows are its parent's too */
+	/* A partition's rows are its parent's too, so both take the same locks. */
+	Oid root = catalog_partition_root(target->relation);
 	uint64 hash = hash_combine64(hash_values(selection), hash_bytes_uint32_extended(root, 0));
 	LOCKTAG values = locks_tag(SPACE_VALUES, hash);
 	LOCKTAG table = locks_tag(SPACE_ALL_VALUES, root);
 
 	if (compat_lock_held(&values, ExclusiveLock))
 		return;
+
+	/* A savepoint's rollback refunds nothing, which only brings the lock on all values sooner. */
 	if (!locks_spend(SPACE_VALUES))
 	{
 		locks_take(&table, ExclusiveLock);

@@ -1,5 +1,5 @@
 -- The query behind top_growth.  Its parameters are the table, the column, the start of the period,
--- the table's timestamptz columns, and how many rows to return.  search_path is pg_catalog.
+-- the table's timestamptz columns, and how many rows to return.  search_path is fixed.
 --
 -- A row is known by its matching columns as they were stored, not as callers spelt them.  A
 -- timestamptz is still spelt in each writer's time zone, so it is read again before grouping.

@@ -26,8 +26,8 @@ typedef struct Change
 } Change;
 
 /*
- * Decides between a Row and what is stored for it.  Key and identity columns are
- * among those "written" only when they differ, as few callers may update them.
+ * Decides between a Row and what is stored for it.  The columns that identify it, and
+ * identity columns, are "written" only when they differ, as few callers may update them.
  */
 static Verdict
 judge(const Upsert *upsert, const Row *row, Bitmapset **written)

@@ -239,7 +239,7 @@ remove_checks(Lane lane)
 }
 
 void
-lane_check(Lane lane)
+lane_do_checks(Lane lane)
 {
 	LOCKTAG tag = parking_lock(lane);
 	bool own;

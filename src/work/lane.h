@@ -19,7 +19,7 @@ extern bool lane_has_older(const WorkRow *taken);
 /* Wakes the lane's first task, after another has left the lane or stopped holding it. */
 extern void lane_advance(Lane lane);
 
-/* store_unlock for a task that may have done so. */
+/* store_unlock for a task that may have left its lane, or stopped holding it. */
 extern void lane_unlock_task(Entry *entry);
 
 /* Leaves a lane check for a task that is about to be deleted, in place of advancing its lane. */
@@ -32,7 +32,7 @@ extern int lane_offer(Lane lane, TimestampTz now);
 extern void lane_wake(Lane lane);
 
 /* The same, and removes the lane's checks if they are no longer needed. */
-extern void lane_check(Lane lane);
+extern void lane_do_checks(Lane lane);
 
 /* The Lanes of a queue that have a check which this transaction could act on. */
 extern List *lanes_to_check(const text *queue);

@@ -3,10 +3,10 @@
  *	  Which task is next, in a queue and in a lane.
  *
  * The tasks that take can hand out lie in one index, as three lists that are each in order
- * of priority and age: those that were due when written, those that are due later, and
- * those that were taken, which are due again if their lease runs out.  A scan merges the
- * three.  It reads the last two only if a second index, by time, shows something due in
- * them, so neither a far schedule nor running work slows a take.
+ * of priority, first due time and submission: those that were due when written, those that
+ * are due later, and those that were taken, which are due again if their lease runs out.
+ * A scan merges the three.  It reads the last two only if a second index, by time, shows
+ * something due in them, so neither a far schedule nor running work slows a take.
  */
 #include "postgres.h"
 

@@ -116,7 +116,7 @@ tidy_finish(const Tidy *tidy, MemoryContext scratch)
 	foreach (cell, tidy->checked_lanes)
 	{
 		CHECK_FOR_INTERRUPTS();
-		lane_check(*(Lane *) lfirst(cell));
+		lane_do_checks(*(Lane *) lfirst(cell));
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);

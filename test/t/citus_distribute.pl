@@ -40,6 +40,8 @@ Session->new($coordinator, user => 'early')->fails_with('SELECT distribute()',
 	qr/42501 must be owner/, 'refused to a role that is only granted');
 $owner->fails_with('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT distribute(); ROLLBACK',
 	qr/0A000 .* above READ COMMITTED/, 'refused under a snapshot that may lack keys');
+$owner->fails_with('BEGIN; ALTER TABLE keys ENABLE ROW LEVEL SECURITY; SELECT distribute(); ROLLBACK',
+	qr/0A000 .* has row.* security/, 'refused for a key table that no call could use');
 is($owner->ask(q{SELECT submitted FROM submit('old', 'task'); SELECT distribute()}),
 	't 55000', 'refused while a task is unfinished');
 like($owner->messages, qr/while tasks are unfinished/, 'and says so');

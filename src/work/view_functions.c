@@ -1,5 +1,5 @@
 /*
- * views.c
+ * view_functions.c
  *	  What the views ask of C, so that they agree with lookup.
  */
 #include "postgres.h"
