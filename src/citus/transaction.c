@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "parser/parser.h"
+#include "utils/guc.h"
 
 #include "citus/citus.h"
 #include "common/settings.h"

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/timeout.h"
 
 #include "citus/citus.h"

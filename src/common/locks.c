@@ -13,6 +13,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
+#include "utils/guc.h"
 
 #include "common/errors.h"
 #include "common/locks.h"

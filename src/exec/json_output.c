@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/numeric.h"
 
 #include "common/json_object.h"
