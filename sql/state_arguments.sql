@@ -65,15 +65,12 @@ SELECT put('t', '[{"id": 1, "n": 1}, {"id": 2, "n": null}]'); :code
 SELECT put('t', '[]', '{nope}'); :code
 SELECT count(*) FROM t;
 
--- Only an index that always holds, for every row, identifies one.
+-- Only a valid unique index over exactly the matching columns identifies a row.
 CREATE TABLE loose (a int, b int UNIQUE DEFERRABLE, c text, d int, e int, f int, n int, UNIQUE (e, f) INCLUDE (n));
 CREATE UNIQUE INDEX some_a ON loose (a) WHERE a > 0;
 CREATE UNIQUE INDEX folded_c ON loose (lower(c));
 CREATE INDEX ON loose (d);
 SELECT put('loose', '{"a": 1}'); :code
-SELECT put('loose', '{"a": 1}', '{a}'); :code
-SELECT put('loose', '{"b": 1}', '{b}'); :code
-SELECT put('loose', '{"c": "x"}', '{c}'); :code
 SELECT increment('args', 'k', 'loose', '{"d": 1}', '{"n": 1}'); :code
 SELECT increment('args', 'k', 'loose', '{"e": 1}', '{"n": 1}'); :code
 SELECT increment('args', 'k', 'loose', '{"d": 1, "e": 1, "f": 1}', '{"n": 1}'); :code

@@ -32,7 +32,7 @@ SELECT * FROM converge('kinds', '{"feeling": "glad"}', samples(2, '3'));
 SELECT state - 'essay' FROM get_or_create('kinds', '{"code": "C1"}');
 SELECT * FROM increment('tables', 'k', 'kinds', '{"code": "C1", "feeling": "glad", "list": [1, 2], "spot": "(1,)"}', '{"n": 1}');
 SELECT put('kinds', samples(2, '3') || '{"code": "low"}'); :code
-SELECT put('kinds', samples(1, '3')->0 || '{"doubled": 6}'); :code
+SELECT put('kinds', samples(1, '3')->0 || '{"doubled": 7}'); :code
 
 -- Names and values stay names and values.
 CREATE TABLE "Счёт; DROP ""x""" ("ключ'; --" text PRIMARY KEY, "Select" int, "数" int, place int, t int, c1 int);
@@ -63,7 +63,7 @@ SELECT * FROM increment('tables', 'f1', 'child', '{"parent": 1}', '{"n": 1}');
 SELECT * FROM put('child', '{"id": 1, "n": 2}');
 SELECT increment('tables', 'f2', 'child', '{"parent": 9}', '{"n": 1}'); :code
 SELECT converge('given', '{"id": 1}', '[]'); :code
-SELECT put('child', '{"id": 7, "n": 2}'); :code
+SELECT put('child', '{"id": 7, "parent": 2}', '{parent}'); :code
 
 -- The index says which values are one key.
 CREATE TABLE numbers (k numeric PRIMARY KEY, word text COLLATE "POSIX", n int);

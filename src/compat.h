@@ -100,14 +100,20 @@ compat_on_shmem_request(shmem_request_hook_type request)
 
 #if PG_VERSION_NUM >= 150000
 #define compat_execute_do(statement) ExecuteDoStmt(make_parsestate(NULL), statement, true)
-#define compat_analyze_and_rewrite(...) pg_analyze_and_rewrite_fixedparams(__VA_ARGS__)
+#define compat_analyze_and_rewrite(...) pg_analyze_and_rewrite_withcb(__VA_ARGS__)
 #define compat_analyze_with_open_params(raw, source, types, count) \
 	parse_analyze_varparams(raw, source, types, count, NULL)
 #else
 #define compat_execute_do(statement) ExecuteDoStmt(statement, true)
-#define compat_analyze_and_rewrite(...) pg_analyze_and_rewrite(__VA_ARGS__)
+#define compat_analyze_and_rewrite(...) pg_analyze_and_rewrite_params(__VA_ARGS__)
 #define compat_analyze_with_open_params(raw, source, types, count) \
 	parse_analyze_varparams(raw, source, types, count)
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#define compat_index_nulls_equal(index) ((index)->rd_index->indnullsnotdistinct)
+#else
+#define compat_index_nulls_equal(index) false
 #endif
 
 #if PG_VERSION_NUM >= 170000

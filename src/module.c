@@ -12,6 +12,7 @@
 #include "common/settings.h"
 #include "common/transaction.h"
 #include "keys/keys.h"
+#include "upsert/upsert.h"
 #include "work/lane.h"
 
 PG_MODULE_MAGIC;
@@ -50,6 +51,7 @@ _PG_init(void)
 	counters_init();
 	store_init();
 	held_init();
+	upsert_init();
 	worker_init();
 	key_before_work_is_deleted = lane_before_delete;
 	RegisterXactCallback(at_transaction_event, NULL);

@@ -32,6 +32,7 @@ typedef enum LockSpace
 	SPACE_BATCH_PERMIT,	   /* to keep more locks than the budget allows */
 	SPACE_VALUES = 0x4910, /* the rows of a user's table that match some values */
 	SPACE_ALL_VALUES,	   /* in place of all those locks on one table */
+	SPACE_DELETIONS,	   /* for sync to delete from a user's table */
 	SPACE_END
 } LockSpace;
 

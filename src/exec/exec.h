@@ -18,8 +18,23 @@ extern Jsonb *exec_arg_params(FunctionCallInfo fcinfo, int n);
  */
 extern uint64 exec_run(const text *statement, Jsonb *params, DestReceiver *rows);
 
+/* Raises 22023 unless as many params were given as are needed. */
+extern void exec_check_param_count(int needed, int given);
+
+/* The first "count" params, as values of these types. */
+extern ParamListInfo exec_bind_params(const Oid *types, int count, Jsonb *params);
+
 /* An error context callback: shows an error's position in this SQL, not the caller's. */
 extern void exec_place_error(void *source);
+
+/* select.c.  Checks sync's source, and returns the params up to the last that it uses. */
+extern ParamListInfo exec_bind_select(const char *source, Jsonb *params);
+
+/* The same for a condition on a table, which is then safe to put in parentheses. */
+extern ParamListInfo exec_bind_condition(const char *table, const char *condition, Jsonb *params);
+
+/* Runs a source.  The caller is connected to SPI. */
+extern void exec_select(const char *source, ParamListInfo params, DestReceiver *rows);
 
 /*
  * json_input.c.  What is looked up once to read a type.  It must not outlive the call:
@@ -37,6 +52,9 @@ extern JsonConverter *json_converter_make(Oid type, int32 typmod);
  * type, and json and jsonb take any other value as it is.
  */
 extern Datum json_to_datum(JsonConverter *converter, JsonbValue *value, bool *isnull);
+
+/* The same for text, or for NULL.  json and jsonb parse it. */
+extern Datum text_to_datum(JsonConverter *converter, const text *value);
 
 /*
  * json_output.c.  Writes a value as to_jsonb would, in the usual formats.  "type" is the

@@ -1,6 +1,6 @@
 /*
  * json_input.c
- *	  Reading JSON values as values of SQL types.
+ *	  Reading JSON values, and text, as values of SQL types.
  *
  * The rule is that a JSON value is read by the type's input function.  The
  * common types take short cuts to the same result.
@@ -12,6 +12,7 @@
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -19,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "exec/exec.h"
+#include "exec/json_literal.h"
 
 struct JsonConverter
 {
@@ -78,25 +80,6 @@ is_json_array(const JsonbValue *value)
 	return value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data);
 }
 
-static char *
-value_as_literal(const JsonbValue *value)
-{
-	switch (value->type)
-	{
-		case jbvString:
-			return pnstrdup(value->val.string.val, value->val.string.len);
-		case jbvNumeric:
-			return DatumGetCString(
-				DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
-		case jbvBool:
-			return pstrdup(value->val.boolean ? "true" : "false");
-		case jbvBinary:
-			return JsonbToCString(NULL, value->val.binary.data, value->val.binary.len);
-		default:
-			elog(ERROR, "unexpected jsonb value type: %d", (int) value->type);
-	}
-}
-
 static Datum
 read_literal(JsonConverter *converter, char *literal)
 {
@@ -133,7 +116,7 @@ refuse_count_as_time(const JsonConverter *converter, const JsonbValue *value)
 
 	if (!has_date && type != TIMEOID && type != TIMETZOID)
 		return;
-	literal = value_as_literal(value);
+	literal = json_literal(value);
 	literal += strspn(literal, " \t\n\r\"");
 	digits = strspn(literal, "0123456789");
 	if (value->type == jbvNumeric)
@@ -177,7 +160,7 @@ read_number(JsonConverter *converter, const JsonbValue *value)
 			/* Its input function takes the point for a thousands separator in some locales. */
 			return DirectFunctionCall1(numeric_cash, number);
 	}
-	return read_literal(converter, value_as_literal(value));
+	return read_literal(converter, json_literal(value));
 }
 
 static void
@@ -269,7 +252,7 @@ report_unknown_field(const JsonConverter *converter, TupleDesc shape, JsonbConta
 
 		if (token != WJB_KEY)
 			continue;
-		field = value_as_literal(&name);
+		field = json_literal(&name);
 		for (int i = 0; i < shape->natts && !known; i++)
 			known = !TupleDescAttr(shape, i)->attisdropped &&
 					strcmp(NameStr(TupleDescAttr(shape, i)->attname), field) == 0;
@@ -340,7 +323,7 @@ read_container(JsonConverter *converter, const JsonbValue *value)
 			return read_array(converter->element, value);
 	}
 	else if (get_typtype(converter->base) != TYPTYPE_COMPOSITE)
-		return read_literal(converter, value_as_literal(value));
+		return read_literal(converter, json_container_literal(converter->base, value));
 	else if (!is_json_array(value))
 		return read_row(converter, value->val.binary.data);
 
@@ -369,7 +352,15 @@ read_value(JsonConverter *converter, JsonbValue *value)
 	if (value->type == jbvString && converter->base == TEXTOID)
 		return PointerGetDatum(
 			cstring_to_text_with_len(value->val.string.val, value->val.string.len));
-	return read_literal(converter, value_as_literal(value));
+	return read_literal(converter, json_literal(value));
+}
+
+static Datum
+checked(JsonConverter *converter, Datum value, bool isnull)
+{
+	if (converter->type != converter->base)
+		domain_check(value, isnull, converter->type, &converter->domain_cache, converter->context);
+	return value;
 }
 
 Datum
@@ -387,8 +378,34 @@ json_to_datum(JsonConverter *converter, JsonbValue *value, bool *isnull)
 	*isnull = value->type == jbvNull;
 	if (!*isnull)
 		result = read_value(converter, value);
-	if (converter->type != converter->base)
-		domain_check(result, *isnull, converter->type, &converter->domain_cache,
-					 converter->context);
-	return result;
+	return checked(converter, result, *isnull);
+}
+
+static bool
+has_no_blank_value(Oid type)
+{
+	TYPCATEGORY category = TypeCategory(type);
+
+	return category == TYPCATEGORY_NUMERIC || category == TYPCATEGORY_DATETIME ||
+		   category == TYPCATEGORY_BOOLEAN || category == TYPCATEGORY_TIMESPAN || type == UUIDOID;
+}
+
+Datum
+text_to_datum(JsonConverter *converter, const text *value)
+{
+	char *literal = value != NULL ? text_to_cstring(value) : NULL;
+
+	if (literal == NULL)
+		return checked(converter, (Datum) 0, true);
+
+	/* Money would take it for zero, and the others would not say what to do about it. */
+	if (literal[strspn(literal, " \t\r\n")] == '\0' && has_no_blank_value(converter->base))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("blank text is not a value of type %s", format_type_be(converter->type)),
+				errhint("To read it as null, select nullif(trim(column), ''), or COPY with "
+						"FORCE_NULL."));
+	refuse_count_as_time(converter, &(JsonbValue){.type = jbvString,
+												  .val.string = {.len = (int) strlen(literal),
+																 .val = literal}});
+	return checked(converter, read_literal(converter, literal), false);
 }

@@ -29,7 +29,7 @@
 #include "utils/plancache.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "exec/exec.h"
 #include "exec/prepared.h"
 
 #define MAX_CACHED_PLANS 128
@@ -222,16 +222,6 @@ survey_query(Node *node, void *context)
 	return expression_tree_walker(node, survey_query, context);
 }
 
-void
-prepared_check_param_count(int needed, int given)
-{
-	if (needed != given)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("wrong number of params for statement"),
-				errdetail("It takes %d, and params has %d.", needed, given),
-				errhint("Pass one array element for each of $1, $2 and so on."));
-}
-
 static void
 adopt_param_types(Prepared *prepared, const Oid *types, int count)
 {
@@ -266,7 +256,7 @@ prepared_make(const char *source, RawStmt *raw, int param_count)
 	prepared->length = strlen(source);
 
 	query = compat_analyze_with_open_params(raw, source, &types, &count);
-	prepared_check_param_count(count, param_count);
+	exec_check_param_count(count, param_count);
 
 	caller = MemoryContextSwitchTo(context);
 	adopt_param_types(prepared, types, count);

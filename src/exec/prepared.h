@@ -39,7 +39,4 @@ extern Prepared *prepared_make(const char *source, RawStmt *raw, int param_count
 /* Caches a plan that can be reused.  Call it after either of those, even after an error. */
 extern void prepared_return(Prepared *prepared);
 
-/* Raises 22023 unless a statement was given as many parameters as it takes. */
-extern void prepared_check_param_count(int needed, int given);
-
 #endif

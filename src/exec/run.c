@@ -110,26 +110,30 @@ run_script(const char *source, const List *script, DestReceiver *rows)
 	return count;
 }
 
-static ParamListInfo
-bind_params(const Prepared *prepared, Jsonb *params)
+void
+exec_check_param_count(int needed, int given)
 {
-	int given = JB_ROOT_COUNT(params);
+	if (needed != given)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("wrong number of params for statement"),
+				errdetail("It takes %d, and params has %d.", needed, given),
+				errhint("Pass one array element for each of $1, $2 and so on."));
+}
+
+ParamListInfo
+exec_bind_params(const Oid *types, int count, Jsonb *params)
+{
 	int number = 0;
 	ErrorContextCallback context = {error_context_stack, name_parameter, &number};
-	ParamListInfo bound;
+	ParamListInfo bound = makeParamList(count);
 
-	prepared_check_param_count(prepared->param_count, given);
-	if (given == 0)
-		return NULL;
-
-	bound = makeParamList(given);
 	error_context_stack = &context;
-	for (int i = 0; i < given; i++)
+	for (int i = 0; i < count; i++)
 	{
 		ParamExternData *param = &bound->params[i];
 
 		number = i + 1;
-		param->ptype = prepared->param_types[i];
+		param->ptype = types[i];
 		param->pflags = PARAM_FLAG_CONST;
 		param->value =
 			json_to_datum(json_converter_make(param->ptype, -1),
@@ -146,8 +150,11 @@ run_prepared(Prepared *prepared, Jsonb *params, DestReceiver *rows)
 
 	PG_TRY();
 	{
-		SPIExecuteOptions options = {.params = bind_params(prepared, params), .dest = rows};
+		SPIExecuteOptions options = {.dest = rows};
 
+		exec_check_param_count(prepared->param_count, JB_ROOT_COUNT(params));
+		if (prepared->param_count > 0)
+			options.params = exec_bind_params(prepared->param_types, prepared->param_count, params);
 		count = checked_row_count(SPI_execute_plan_extended(prepared->plan, &options));
 	}
 	PG_FINALLY();

@@ -10,8 +10,6 @@
 
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
-#include "executor/executor.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/cash.h"
 
@@ -203,28 +201,17 @@ amount_to_delta(const Column *column, Datum amount)
 	return type == NUMERICOID ? amount : nearest_value(amount, type, -1);
 }
 
-static Datum
-add_default(Expr *expression, const Column *column, Datum amount)
-{
-	EState *executor = CreateExecutorState();
-	bool isnull;
-	Datum start = ExecEvalExprSwitchContext(ExecPrepareExpr(expression, executor),
-											GetPerTupleExprContext(executor), &isnull);
-
-	if (!isnull)
-		amount = amount_add(amount_of(start, column->base_type), amount);
-	FreeExecutorState(executor);
-	return amount;
-}
-
 Datum
 amount_first_value(const Target *target, const Column *column, Datum amount)
 {
-	Node *start = column->generated ? NULL : build_column_default(target->relation, column->number);
+	NullableDatum start = {.isnull = true};
+	Node *fallback = target_column_default(target, column);
 	Datum value;
 
-	if (start != NULL)
-		amount = add_default((Expr *) start, column, amount);
+	if (fallback != NULL)
+		start = expression_constant(fallback);
+	if (!start.isnull)
+		amount = amount_add(amount_of(start.value, column->base_type), amount);
 	value = exact_value(amount, column->base_type, column->base_typmod);
 	if (column->type != column->base_type)
 		domain_check(value, false, column->type, NULL, NULL);

@@ -21,9 +21,8 @@
 
 #include "upsert/bulk.h"
 
-/* The Rows from "start" on that one statement can take. */
-static List *
-next_run(const List *rows, int start, bool same_columns)
+List *
+bulk_next_run(const List *rows, int start, bool same_columns)
 {
 	const Row *first = list_nth(rows, start);
 	List *run = NIL;
@@ -46,7 +45,7 @@ bulk_read(const Target *target, QueryKind kind, const List *rows, const Bitmapse
 {
 	for (int start = 0; start < list_length(rows);)
 	{
-		List *run = next_run(rows, start, false);
+		List *run = bulk_next_run(rows, start, false);
 		RowQuery query = {.kind = kind,
 						  .identifier = ((Row *) linitial(run))->identifier,
 						  .returned = columns};
@@ -69,17 +68,6 @@ bulk_read(const Target *target, QueryKind kind, const List *rows, const Bitmapse
 	}
 }
 
-static bool
-all_identified_by(const List *rows, const Comparer *identifier)
-{
-	ListCell *cell;
-
-	foreach (cell, rows)
-		if (((Row *) lfirst(cell))->identifier != identifier)
-			return false;
-	return true;
-}
-
 QueryKind
 bulk_lock_if_allowed(const Target *target)
 {
@@ -91,135 +79,37 @@ bulk_lock_if_allowed(const Target *target)
 	return allowed ? QUERY_LOCK : QUERY_SELECT;
 }
 
-void
-bulk_probe(const Target *target, const List *rows, Comparer *lock_order)
-{
-	bool in_order = lock_order == NULL || all_identified_by(rows, lock_order);
-
-	bulk_read(target, QUERY_SELECT, rows, in_order ? NULL : lock_order->columns);
-}
-
-/* The row whose identifier decides when "row" is locked. */
-static const Row *
-locked_as(const Row *row)
-{
-	return row->stored != NULL && row->stored->identifier != NULL ? row->stored : row;
-}
-
-static int
-compare_for_locking(const ListCell *a, const ListCell *b)
-{
-	return row_compare(locked_as(lfirst(a)), locked_as(lfirst(b)));
-}
-
-void
-bulk_sort_for_locking(List *rows, Comparer *lock_order)
-{
-	ListCell *cell;
-
-	if (lock_order == NULL || all_identified_by(rows, lock_order))
-		return;
-	foreach (cell, rows)
-	{
-		Row *stored = ((Row *) lfirst(cell))->stored;
-
-		if (stored != NULL && stored->columns != NULL)
-		{
-			stored->identifier = lock_order;
-			stored->id_values = row_values_for(stored, lock_order, false);
-		}
-	}
-	list_sort(rows, compare_for_locking);
-}
-
-bool
-bulk_same_stored_row(const Row *a, const Row *b)
-{
-	return row_compare(locked_as(a), locked_as(b)) == 0;
-}
-
-/* An insert returns its rows in the order given, less those that it passed over. */
-static void
-match_created(const Target *target, const List *run, const List *created)
-{
-	int next = 0;
-	ListCell *cell;
-
-	foreach (cell, run)
-	{
-		Row *row = lfirst(cell);
-		Row *stored;
-
-		if (next == list_length(created))
-			break;
-		stored = list_nth(created, next);
-		if (comparer_compare(row->identifier, row->id_values,
-							 row_values_for(stored, row->identifier, false)) == 0)
-		{
-			row->stored = stored;
-			next++;
-		}
-	}
-	if (next < list_length(created))
-		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-				errmsg("a trigger changed the key of a new row in table \"%s\"",
-					   target_name(target)),
-				errdetail("A retry would not find the row."),
-				errhint("Pass the matching columns as the trigger would store them."));
-}
-
-static const Row *
-first_not_stored(const List *rows)
+const Bitmapset *
+bulk_columns_to_order(const List *rows, const Comparer *lock_order)
 {
 	ListCell *cell;
 
 	foreach (cell, rows)
-		if (((Row *) lfirst(cell))->stored == NULL)
-			return lfirst(cell);
+		if (lock_order != NULL && ((Row *) lfirst(cell))->identifier != lock_order)
+			return lock_order->columns;
 	return NULL;
 }
 
-static bool
-row_security_applies(const Target *target)
+const Row *
+bulk_locked_as(const Row *row, Comparer *lock_order)
+{
+	if (lock_order == NULL || row->identifier == lock_order || row->stored == NULL)
+		return row;
+	if (row->stored->identifier == NULL)
+		row_identify_stored(row->stored, lock_order);
+	return row->stored;
+}
+
+bool
+bulk_row_security_applies(const Target *target)
 {
 	return check_enable_rls(target->layout->relid, InvalidOid, true) == RLS_ENABLED;
 }
 
 void
-bulk_insert(const Target *target, const List *rows, const Bitmapset *returned, int attempt)
-{
-	/*
-	 * If a row still conflicts at the last attempt, that is in another unique index, and a
-	 * plain INSERT gives the best error.  But under row security it may be our own row, hidden.
-	 */
-	bool plain = attempt == LAST_ATTEMPT && !row_security_applies(target);
-
-	for (int start = 0; start < list_length(rows);)
-	{
-		List *run = next_run(rows, start, true);
-		const Row *first = linitial(run);
-		RowQuery query = {.kind = plain ? QUERY_INSERT : QUERY_INSERT_UNLESS_TAKEN,
-						  .identifier = first->identifier,
-						  .written = first->columns,
-						  .returned = bms_union(first->identifier->columns, returned)};
-		List *created = NIL;
-		QueryEffect effect = query_run(target, &query, run, &created);
-		uint64 retriable = attempt < LAST_ATTEMPT ? effect.conflicts : 0;
-
-		/* A trigger that skips a row may have stored it elsewhere, so retry only a conflict. */
-		match_created(target, run, created);
-		if (effect.affected + retriable < (uint64) list_length(run))
-			bulk_report_skipped(target, retriable == 0 ? first_not_stored(run) : NULL, "write");
-		start += list_length(run);
-		list_free(run);
-		list_free(created);
-	}
-}
-
-void
 bulk_report_skipped(const Target *target, const Row *row, const char *verb)
 {
-	bool hidden = row_security_applies(target);
+	bool hidden = bulk_row_security_applies(target);
 
 	ereport(ERROR,
 			errcode(hidden ? ERRCODE_INSUFFICIENT_PRIVILEGE : ERRCODE_TRIGGERED_ACTION_EXCEPTION),
@@ -240,4 +130,22 @@ bulk_report_several(const Target *target, const Row *row)
 			errmsg("more than one row of table \"%s\" matches %s", target_name(target),
 				   row_describe(target, row)),
 			errhint("Match on more columns, or remove the duplicates."));
+}
+
+void
+bulk_check_computed(const Target *target, const Row *row, const Row *stored)
+{
+	foreach_column (number, target->layout->computed)
+	{
+		const Column *column = target_column(target, number);
+
+		if (bms_is_member(number, row->columns) &&
+			!values_alike(column, row_value(row, number), row_value(stored, number)))
+			ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+					errmsg("column \"%s\" in %s is a generated column", column->name,
+						   place_name(row->place)),
+					errdetail("It is given as %s, but comes to %s.",
+							  row_describe_value(row, column), row_describe_value(stored, column)),
+					errhint("Leave it out."));
+	}
 }

@@ -10,6 +10,9 @@
 /* A row can be created or deleted under us, so an upsert has this many attempts. */
 #define LAST_ATTEMPT 8
 
+/* The Rows from "start" on that one statement can take.  Clears what was stored for them. */
+extern List *bulk_next_run(const List *rows, int start, bool same_columns);
+
 /* Sets each Row's "stored" to these columns of the row with its identifier, or to NULL. */
 extern void bulk_read(const Target *target, QueryKind kind, const List *rows,
 					  const Bitmapset *columns);
@@ -17,27 +20,33 @@ extern void bulk_read(const Target *target, QueryKind kind, const List *rows,
 /* QUERY_LOCK, or QUERY_SELECT for a caller without the right to update, which locking takes. */
 extern QueryKind bulk_lock_if_allowed(const Target *target);
 
-/* Reads, without locking, what bulk_sort_for_locking needs. */
-extern void bulk_probe(const Target *target, const List *rows, Comparer *lock_order);
+/* What to read of stored rows, to know when to lock them.  "lock_order" may be NULL. */
+extern const Bitmapset *bulk_columns_to_order(const List *rows, const Comparer *lock_order);
 
-/* Sorts Rows that bulk_probe has read into the order in which to lock them. */
-extern void bulk_sort_for_locking(List *rows, Comparer *lock_order);
-
-/* Whether two of those name the same stored row, perhaps through different indexes. */
-extern bool bulk_same_stored_row(const Row *a, const Row *b);
-
-/*
- * Inserts Rows that are sorted by identifier, and sets "stored" to the identifier and the
- * "returned" columns of those that it created.  The others met a conflict.  The
- * last attempt creates them all or raises.
- */
-extern void bulk_insert(const Target *target, const List *rows, const Bitmapset *returned,
-						int attempt);
+/* The Row whose identifier says when a Row is locked, once those columns have been read. */
+extern const Row *bulk_locked_as(const Row *row, Comparer *lock_order);
 
 /* Raises the reason why a statement passed over a row.  "verb" is as in "could not update". */
 extern void bulk_report_skipped(const Target *target, const Row *row, const char *verb);
 
 /* Raises 21000 for a Row that matches several stored ones. */
 extern void bulk_report_several(const Target *target, const Row *row);
+
+/* Raises 428C9 unless "stored" has the values that a Row gives for computed columns. */
+extern void bulk_check_computed(const Target *target, const Row *row, const Row *stored);
+
+/* Whether row security applies to the caller's statements on the target. */
+extern bool bulk_row_security_applies(const Target *target);
+
+/*
+ * insert.c.  Inserts Rows that are sorted by identifier.  Those that it "created" get the
+ * identifier's and the "returned" columns as "stored".  The others met a conflict.  The
+ * last attempt creates them all or raises.
+ */
+extern void insert_rows(const Target *target, const List *rows, const Bitmapset *returned,
+						int attempt);
+
+/* The columns that an INSERT takes of these. */
+extern const Bitmapset *insert_columns(const Target *target, const Bitmapset *given);
 
 #endif

@@ -2,8 +2,8 @@
  * get_or_create.c
  *	  Returning the row that matches, and creating it only once.
  *
- * A unique index on some of the matching columns lets only one creator through.
- * Without one, creators take the selection's lock and look again.
+ * A plain unique index on some of the matching columns lets only one creator through.
+ * Without one, creators take the lock on the matching values and look again.
  */
 #include "postgres.h"
 
@@ -13,52 +13,76 @@
 #include "utils/snapmgr.h"
 
 #include "upsert/bulk.h"
+#include "upsert/match.h"
 #include "upsert/selection.h"
 
 SQL_ENTRY_POINT(idempotency_get_or_create);
 
+/* The stored row that has a Row's identifier, or NULL. */
 static Row *
-read_one(const Target *target, Row *match)
+read_one(const Target *target, Row *wanted)
 {
-	List *rows = selection_read(target, match, QUERY_SELECT_TWO, target->layout->all_columns);
+	RowQuery query = {.kind = QUERY_SELECT_TWO,
+					  .identifier = wanted->identifier,
+					  .returned = target->layout->all_columns};
+	List *rows = NIL;
 
+	query_run(target, &query, list_make1(wanted), &rows);
 	if (list_length(rows) > 1)
-		bulk_report_several(target, match);
+		bulk_report_several(target, wanted);
 	return rows != NIL ? linitial(rows) : NULL;
 }
 
-static void
-require_still_current(const Target *target, Row *match, const Row *seen)
+/* The row that has the values, or else one that an insert of "row" would collide with. */
+static Row *
+find(const Target *target, Row *match, const Row *row, bool has_collided)
 {
-	Target latest = *target;
-	List *current;
+	List *collisions = match_collisions(target, match, row, !has_collided);
+	Row *found = NULL;
+	ListCell *cell;
 
-	selection_require_local(target, "get_or_create above READ COMMITTED");
-	latest.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	current = selection_read(&latest, match, QUERY_SELECT_TWO, target->layout->all_columns);
-	UnregisterSnapshot(latest.snapshot);
-	if (list_length(current) != (seen != NULL ? 1 : 0) ||
-		(seen != NULL && row_difference(target, seen, linitial(current)) != NULL))
-		selection_report_changed(target, match);
+	if (collisions == NIL || !match_is_covered(target, match, linitial(collisions)))
+		found = read_one(target, match);
+	foreach (cell, collisions)
+		if (found == NULL)
+			found = read_one(target, lfirst(cell));
+	return found;
 }
 
 static Row *
-get(const Target *target, Row *match)
+get(const Target *target, Row *match, const Row *row, bool has_collided)
 {
-	Row *found = read_one(target, match);
+	Row *seen = find(target, match, row, has_collided);
+	Target *latest;
+	Row *current;
 
-	if (IsolationUsesXactSnapshot())
-		require_still_current(target, match, found);
-	return found;
+	if (!IsolationUsesXactSnapshot())
+		return seen;
+	selection_require_local(target, "get_or_create above READ COMMITTED");
+	latest = target_freeze(target, GetLatestSnapshot(), NULL);
+	current = find(latest, match, row, has_collided);
+	target_thaw(latest);
+	if ((current == NULL) != (seen == NULL) ||
+		(seen != NULL && row_difference(target, seen, current, NULL) != NULL))
+		selection_report_changed(target, match);
+	return seen;
 }
 
 /* NULL if something was in the way. */
 static Row *
-create(const Target *target, Row *match, Row *row, Comparer *unique, int attempt)
+create(const Target *target, Row *match, Row *row, const Comparer *guard, int attempt)
 {
-	RowQuery query = {.kind = attempt < LAST_ATTEMPT ? QUERY_INSERT_UNLESS_TAKEN : QUERY_INSERT,
-					  .identifier = unique,
-					  .written = row->columns};
+	const Layout *layout = target->layout;
+
+	/* PostgreSQL refuses ON CONFLICT on a table with rules, and the lock can do without. */
+	bool may_conflict =
+		attempt < LAST_ATTEMPT && layout->arbiters != NIL && (guard != NULL || !layout->has_rules);
+	RowQuery query = {.kind = may_conflict ? QUERY_INSERT_UNLESS_TAKEN : QUERY_INSERT,
+					  .identifier = match->identifier,
+					  .written = insert_columns(target, row->columns),
+					  .returned = guard != NULL && bulk_row_security_applies(target)
+									  ? guard->columns
+									  : NULL};
 	QueryEffect effect = query_run(target, &query, list_make1(row), NULL);
 	Row *created;
 
@@ -68,7 +92,7 @@ create(const Target *target, Row *match, Row *row, Comparer *unique, int attempt
 		bulk_report_skipped(target, match, "create");
 
 	/* Read back as a repeat will, after any AFTER trigger. */
-	created = read_one(target, match);
+	created = find(target, match, row, false);
 	if (created == NULL)
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 				errmsg("the new row of table \"%s\" does not match %s", target_name(target),
@@ -76,31 +100,33 @@ create(const Target *target, Row *match, Row *row, Comparer *unique, int attempt
 				errdetail("A trigger changed it or a policy hides it, so every retry would "
 						  "create another."),
 				errhint("Pass the matching columns as the table would store them."));
+	bulk_check_computed(target, row, created);
 	return created;
 }
 
 static Row *
 get_or_create(const Target *target, Row *match, Row *row, bool *created)
 {
-	Row *found = get(target, match);
-	Comparer *unique = identifier_within(target, match->columns);
+	Row *found = get(target, match, row, false);
+	const Comparer *guard;
 
 	if (found != NULL)
 		return found;
 	PreventCommandIfReadOnly("get_or_create()");
-	if (unique == NULL || target_has_heirs(target))
+	guard = match_guard(target, match);
+	if (guard == NULL || target_has_heirs(target))
 	{
 		selection_require_local(target, "get_or_create without a unique index");
 		selection_lock(target, match);
-		found = get(target, match);
+		found = get(target, match, row, false);
 	}
 
 	for (int attempt = 1; found == NULL; attempt++)
 	{
-		found = create(target, match, row, unique, attempt);
+		found = create(target, match, row, guard, attempt);
 		*created = found != NULL;
 		if (found == NULL)
-			found = get(target, match);
+			found = get(target, match, row, true);
 	}
 	return found;
 }
@@ -125,7 +151,7 @@ idempotency_get_or_create(PG_FUNCTION_ARGS)
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
 	JsonbContainer *values = json_arg_object(fcinfo, 1, "match");
 	Target *target = target_open(relid, AccessShareLock);
-	Row *match = selection_make(target, values, "match");
+	Row *match = match_read(target, values);
 	Row *row = read_defaults(target, arg_jsonb(fcinfo, 2));
 	bool created = false;
 	Datum state;

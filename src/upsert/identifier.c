@@ -4,44 +4,95 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "upsert/target.h"
 
 Comparer *
-identifier_find(const Target *target, const Bitmapset *columns)
+identifier_plain(const Target *target, const Bitmapset *columns)
 {
+	Comparer *found = NULL;
 	ListCell *cell;
 
 	foreach (cell, target->unique)
 	{
 		Comparer *identifier = lfirst(cell);
 
-		if (identifier->flaw == NULL && bms_equal(identifier->columns, columns))
-			return identifier;
+		if (identifier->plain && bms_equal(identifier->columns, columns) &&
+			(found == NULL || (identifier->nulls_equal && !found->nulls_equal)))
+			found = identifier;
 	}
-	return NULL;
+	return found;
 }
 
-Comparer *
-identifier_within(const Target *target, const Bitmapset *columns)
+static void
+report_several(const Target *target, const Bitmapset *columns, const List *identifiers)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach (cell, identifiers)
+		appendStringInfo(&names, "%s\"%s\"", names.len > 0 ? ", " : "",
+						 get_rel_name(((Comparer *) lfirst(cell))->index));
+	ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+			errmsg("table \"%s\" has several unique indexes on (%s): %s", target_name(target),
+				   target_column_names(target, columns), names.data),
+			errdetail("They may disagree on which rows are the same."),
+			errhint("Match on other columns, or create a plain unique index on these."));
+}
+
+/* REINDEX CONCURRENTLY and pg_repack build a twin, and so may a migration that ran twice. */
+static bool
+has_twin_in(const List *identifiers, const Comparer *a)
 {
 	ListCell *cell;
 
+	foreach (cell, identifiers)
+	{
+		const Comparer *b = lfirst(cell);
+		bool same = a->count == b->count && a->nulls_equal == b->nulls_equal &&
+					a->partial == b->partial && equal(a->predicate.tree, b->predicate.tree);
+
+		for (int i = 0; same && i < a->count; i++)
+			same = a->parts[i].column == b->parts[i].column &&
+				   equal(a->parts[i].expression.tree, b->parts[i].expression.tree) &&
+				   a->parts[i].equals == b->parts[i].equals &&
+				   a->parts[i].collation == b->parts[i].collation;
+		if (same)
+			return true;
+	}
+	return false;
+}
+
+/* NULL if there is none. */
+static Comparer *
+find(const Target *target, const Bitmapset *columns)
+{
+	Comparer *plain = identifier_plain(target, columns);
+	List *fitting = NIL;
+	ListCell *cell;
+
+	if (plain != NULL)
+		return plain;
 	foreach (cell, target->unique)
 	{
 		Comparer *identifier = lfirst(cell);
 
-		if (identifier->flaw == NULL && bms_is_subset(identifier->columns, columns))
-			return identifier;
+		if (identifier->flaw == NULL && bms_equal(identifier->columns, columns) &&
+			!has_twin_in(fitting, identifier))
+			fitting = lappend(fitting, identifier);
 	}
-	return NULL;
+	if (list_length(fitting) > 1)
+		report_several(target, columns, fitting);
+	return fitting != NIL ? linitial(fitting) : NULL;
 }
 
 Comparer *
 identifier_require(const Target *target, const Bitmapset *columns)
 {
-	Comparer *found = identifier_find(target, columns);
+	Comparer *found = find(target, columns);
 	StringInfoData detail;
 	ListCell *cell;
 
@@ -68,49 +119,47 @@ identifier_require(const Target *target, const Bitmapset *columns)
 			errhint("Match on exactly the columns of a unique index, or create one on these."));
 }
 
+static Comparer *
+primary_key(const Target *target)
+{
+	Comparer *first = target->unique != NIL ? linitial(target->unique) : NULL;
+	Comparer *plain;
+
+	if (first == NULL || !first->primary || first->flaw != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+				errmsg("table \"%s\" has no primary key", target_name(target)),
+				first != NULL && first->primary ? errdetail_internal("%s", first->flaw) : 0,
+				errhint("Pass the columns of a unique index as \"key_columns\"."));
+	plain = identifier_plain(target, first->columns);
+	return plain != NULL ? plain : first;
+}
+
 Comparer *
 identifier_from_arg(const Target *target, FunctionCallInfo fcinfo, int n, const Bitmapset *implied)
 {
-	List *named = target_arg_columns(target, fcinfo, n, "key_columns");
-	Bitmapset *columns = NULL;
+	Bitmapset *named = columns_as_set(target_arg_columns(target, fcinfo, n, "key_columns"));
+	Bitmapset *all = bms_union(named, implied);
 	Comparer *identifier;
-	ListCell *cell;
 
-	if (named == NIL)
-	{
-		identifier = target->unique != NIL ? linitial(target->unique) : NULL;
-		if (identifier == NULL || !identifier->primary)
-			ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
-					errmsg("table \"%s\" has no primary key", target_name(target)),
-					errhint("Pass the columns of a unique index as \"key_columns\"."));
-		return identifier_require(target, identifier->columns);
-	}
-
-	foreach (cell, named)
-		columns = bms_add_member(columns, ((Column *) lfirst(cell))->number);
-	identifier = identifier_find(target, columns);
+	if (named == NULL)
+		return primary_key(target);
+	identifier = identifier_plain(target, named);
 	if (identifier == NULL)
-		identifier = identifier_find(target, bms_union(columns, implied));
-	return identifier != NULL ? identifier : identifier_require(target, columns);
+		identifier = identifier_plain(target, all);
+	if (identifier == NULL)
+		identifier = find(target, named);
+	if (identifier == NULL)
+		identifier = find(target, all);
+	return identifier != NULL ? identifier : identifier_require(target, named);
 }
 
 static bool
 orders_every_row(const Target *target, const Comparer *identifier)
 {
-	Oid relid = target->layout->relid;
-	bool readable = pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
-
-	for (int i = 0; i < identifier->count; i++)
-	{
-		const Column *column = identifier->parts[i].column;
-
-		if (!column->not_null)
+	foreach_column (number, identifier->columns)
+		if (!target_column(target, number)->not_null)
 			return false;
-		if (!readable && pg_attribute_aclcheck(relid, (AttrNumber) column->number, GetUserId(),
-											   ACL_SELECT) != ACLCHECK_OK)
-			return false;
-	}
-	return true;
+	return target_may_read(target, identifier->columns);
 }
 
 Comparer *
@@ -122,7 +171,7 @@ identifier_for_locking(const Target *target)
 	{
 		Comparer *identifier = lfirst(cell);
 
-		if (identifier->flaw == NULL && orders_every_row(target, identifier))
+		if (identifier->plain && orders_every_row(target, identifier))
 			return identifier;
 	}
 	return NULL;

@@ -88,7 +88,7 @@ idempotency_increment(PG_FUNCTION_ARGS)
 
 	call.wait = key_arg_wait(fcinfo, 5);
 	call.ttl = key_arg_ttl(fcinfo, 6);
-	call.digest = increment_digest(target_recorded_name(relid), match, deltas);
+	call.digest = increment_digest(layout_recorded_name(relid), match, deltas);
 
 	applied = claim_begin(&call, &outcome) == CLAIM_GRANTED;
 	if (applied)

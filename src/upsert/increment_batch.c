@@ -272,7 +272,7 @@ idempotency_increment_batch(PG_FUNCTION_ARGS)
 	call.wait = key_arg_wait(fcinfo, 3);
 	call.ttl = key_arg_ttl(fcinfo, 4);
 	call.skip_mismatch = arg_option(fcinfo, 6, "on_mismatch", on_mismatch) == 1;
-	events = read_events(json, target_recorded_name(relid));
+	events = read_events(json, layout_recorded_name(relid));
 	result_set_begin(fcinfo);
 
 	granted = claim_keys(&call, events);

@@ -16,8 +16,8 @@
 int
 merge_compare_versions(const Upsert *upsert, const Row *a, const Row *b)
 {
-	NullableDatum *first = row_values_for(a, upsert->version, false);
-	NullableDatum *second = row_values_for(b, upsert->version, false);
+	NullableDatum *first = row_values_for(a, upsert->version);
+	NullableDatum *second = row_values_for(b, upsert->version);
 	int order = comparer_compare(upsert->version, first, second);
 
 	pfree(first);
@@ -33,32 +33,18 @@ merge_report_tie(const Upsert *upsert, const Row *row, const Row *other, const C
 	const char *rival = other == row->stored ? "the table" : place_name(other->place);
 
 	ereport(ERROR, errcode(ERRCODE_VERSION_TIE),
-			errmsg("row %s of table \"%s\" has two contents for one version",
-				   row_describe(upsert->target, row), target_name(upsert->target)),
+			errmsg("row %s of table \"%s\" has two contents%s", row_describe(upsert->target, row),
+				   target_name(upsert->target), upsert->version != NULL ? " for one version" : ""),
 			in_both ? errdetail("Column \"%s\" is %s in %s, but %s in %s.", column->name,
 								row_describe_value(row, column), place_name(row->place),
 								row_describe_value(other, column), rival)
 					: errdetail("Column \"%s\" is in only one of %s and %s.", column->name, rival,
 								place_name(row->place)),
-			errhint("Add a tiebreaker to \"version\", or pass on_tie => 'keep' or 'overwrite'."));
-}
-
-static void
-check_row(const Upsert *upsert, const Row *row)
-{
-	CHECK_FOR_INTERRUPTS();
-	if (upsert->version != NULL)
-		pfree(row_values_for(row, upsert->version, true));
-	foreach_column (number, row->columns)
-	{
-		const Column *column = target_column(upsert->target, number);
-
-		if (column->generated && !bms_is_member(number, row->identifier->columns))
-			ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
-					errmsg("column \"%s\" in %s is a generated column", column->name,
-						   place_name(row->place)),
-					errhint("Leave it out."));
-	}
+			upsert->version != NULL
+				? errhint(
+					  "Add a tiebreaker to \"version\", or pass on_tie => 'keep' or 'overwrite'.")
+				: errhint(
+					  "Remove the duplicates, or name columns that order them as \"version\"."));
 }
 
 /*
@@ -97,8 +83,8 @@ compare_precedence(const void *first, const void *second, void *argument)
 	if (order != 0)
 		return order;
 	if (upsert->version == NULL || upsert->on_tie == TIE_OVERWRITE)
-		return b->place.position - a->place.position;
-	return a->place.position - b->place.position;
+		return places_compare(b->place, a->place);
+	return places_compare(a->place, b->place);
 }
 
 /*
@@ -139,7 +125,9 @@ merge(const Upsert *upsert, List *rows, Row *stored, bool check_ties)
 		}
 		overwritten = merged->columns;
 		last_used = row;
-		row_fill(merged, row);
+
+		/* What was computed from an older row's values says nothing of the merged one. */
+		row_fill(merged, row, bms_difference(row->columns, upsert->target->layout->computed));
 	}
 	return merged;
 }
@@ -163,7 +151,7 @@ winner_among(Upsert *upsert, const List *rows, int start, int end)
 	return winner;
 }
 
-List *
+Spool *
 merge_rows(Upsert *upsert, List *rows)
 {
 	List *winners = NIL;
@@ -171,7 +159,8 @@ merge_rows(Upsert *upsert, List *rows)
 	int start = 0;
 
 	foreach (cell, rows)
-		check_row(upsert, lfirst(cell));
+		if (upsert->version != NULL)
+			pfree(row_require_values(lfirst(cell), upsert->version));
 	rows_sort(rows);
 	for (int end = 1; end <= list_length(rows); end++)
 		if (end == list_length(rows) ||
@@ -181,7 +170,7 @@ merge_rows(Upsert *upsert, List *rows)
 			start = end;
 		}
 	upsert->stale += list_length(rows) - list_length(winners);
-	return winners;
+	return spool_of_list(winners);
 }
 
 Row *

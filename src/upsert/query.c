@@ -1,10 +1,6 @@
 /*
  * query.c
- *	  Running queries on a target, and keeping their plans.
- *
- * The statement for one row is prepared once.  The statement for many is
- * planned for each call, because its best join depends on how large the table
- * has grown, perhaps in this very transaction.
+ *	  Running a query for a list of Rows: choosing its form, and handing it their values.
  */
 #include "postgres.h"
 
@@ -15,140 +11,71 @@
 
 #include "citus/citus.h"
 #include "store/store.h"
-#include "upsert/query.h"
+#include "upsert/query_internal.h"
 
-#define MAX_PLANS 256
+/* What the planner is told, whatever the truth, so that one plan serves every call. */
+#define ROWS_TO_PLAN_FOR 100
 
-/* Below this, prepared reads cost less than planning a join. */
-#define MIN_ROWS_TO_JOIN 16
-
-/*
- * The planner is told of at most this many given rows.  It takes each index probe for
- * random I/O, and would scan a table a hundred times their number.  Ours come in order.
- */
-#define ROWS_TO_PLAN_FOR 8
-
-typedef struct KeptPlan
+static Bitmapset *
+null_parts(const Row *row, int parts)
 {
-	dlist_node recent;
-	dlist_node sibling;
-	Layout *layout;
-	QueryKind kind;
-	Oid index;
-	Bitmapset *matched;
-	Bitmapset *written;
-	Bitmapset *returned;
-	CachedPlanSource *source;
-} KeptPlan;
+	Bitmapset *nulls = NULL;
 
-/* Most recently used first. */
-static dlist_head kept_plans = DLIST_STATIC_INIT(kept_plans);
-static int kept_count = 0;
-
-static void
-drop_plan(KeptPlan *kept)
-{
-	dlist_delete(&kept->recent);
-	dlist_delete(&kept->sibling);
-	kept_count--;
-	DropCachedPlan(kept->source);
-	bms_free(kept->matched);
-	bms_free(kept->written);
-	bms_free(kept->returned);
-	pfree(kept);
+	for (int i = 0; i < parts; i++)
+		if (row->id_values[i].isnull)
+			nulls = bms_add_member(nulls, i);
+	return nulls;
 }
 
-/* Runs when a layout's memory is freed. */
-static void
-drop_plans(void *argument)
+static QueryForm
+form_for(const RowQuery *query, const Row *row)
 {
-	Layout *layout = argument;
+	const Row *within = query->within != NULL ? query->within->values : NULL;
 
-	while (!dlist_is_empty(&layout->plans))
-		drop_plan(dlist_head_element(KeptPlan, sibling, &layout->plans));
+	return (QueryForm){.query = *query,
+					   .null_parts = null_parts(row, query_matched_parts(query)),
+					   .null_parts_within =
+						   within != NULL ? null_parts(within, within->identifier->count) : NULL};
 }
 
-/*
- * Drops the least recently used plan that cannot be running.  This call is between two
- * statements, but an outer call that a trigger made this one from is inside one.
- */
 static void
-make_room(const Target *target)
+get_inputs(const RowQuery *query, const Row *row, Datum *values, bool *nulls)
 {
-	dlist_iter each;
-
-	if (kept_count < MAX_PLANS)
-		return;
-	dlist_reverse_foreach (each, &kept_plans)
-	{
-		KeptPlan *kept = dlist_container(KeptPlan, recent, each.cur);
-
-		if (kept->layout->users == (kept->layout == target->layout ? 1 : 0))
-		{
-			drop_plan(kept);
-			return;
-		}
-	}
-}
-
-static CachedPlanSource *
-keep_plan(const Target *target, const RowQuery *query, const Bitmapset *inputs)
-{
-	Oid *types = palloc(bms_num_members(inputs) * sizeof(Oid));
 	int count = 0;
-	CachedPlanSource *source;
-	MemoryContext call;
-	KeptPlan *kept;
 
-	foreach_column (number, inputs)
-		types[count++] = query_input_type(query, target_column(target, number));
-	source = query_prepare(target, query, count, types, NULL);
-	make_room(target);
-
-	call = MemoryContextSwitchTo(target->layout->context);
-	kept = palloc(sizeof(KeptPlan));
-	*kept = (KeptPlan){.layout = target->layout,
-					   .kind = query->kind,
-					   .index = query->identifier != NULL ? query->identifier->index : InvalidOid,
-					   .matched =
-						   query->identifier != NULL ? bms_copy(query->identifier->columns) : NULL,
-					   .written = bms_copy(query->written),
-					   .returned = bms_copy(query->returned),
-					   .source = source};
-	MemoryContextSwitchTo(call);
-
-	if (target->layout->drop_plans.func == NULL)
+	for (int i = 0; i < query_matched_parts(query); i++)
+		if (!row->id_values[i].isnull)
+		{
+			values[count] = row->id_values[i].value;
+			nulls[count++] = false;
+		}
+	foreach_column (number, query->written)
 	{
-		target->layout->drop_plans = (MemoryContextCallback){drop_plans, target->layout};
-		MemoryContextRegisterResetCallback(target->layout->context, &target->layout->drop_plans);
+		const NullableDatum *value = row_value(row, number);
+
+		values[count] = value->value;
+		nulls[count++] = value->isnull;
 	}
-	SaveCachedPlan(source);
-	dlist_push_head(&kept_plans, &kept->recent);
-	dlist_push_head(&target->layout->plans, &kept->sibling);
-	kept_count++;
-	return source;
 }
 
-static CachedPlanSource *
-plan_for_one(const Target *target, const RowQuery *query, const Bitmapset *inputs)
+/* The selection's parameters, and room for "more". */
+static ParamListInfo
+make_params(const Selection *within, int more)
 {
-	const Comparer *identifier = query->identifier;
-	dlist_iter each;
+	const Row *values = within != NULL ? within->values : NULL;
+	int count = 0;
+	ParamListInfo params;
 
-	dlist_foreach (each, &target->layout->plans)
-	{
-		KeptPlan *kept = dlist_container(KeptPlan, sibling, each.cur);
-
-		if (kept->kind == query->kind &&
-			kept->index == (identifier != NULL ? identifier->index : InvalidOid) &&
-			bms_equal(kept->matched, identifier != NULL ? identifier->columns : NULL) &&
-			bms_equal(kept->written, query->written) && bms_equal(kept->returned, query->returned))
-		{
-			dlist_move_head(&kept_plans, &kept->recent);
-			return kept->source;
-		}
-	}
-	return keep_plan(target, query, inputs);
+	if (within != NULL)
+		count = values != NULL ? values->identifier->count : within->params->numParams;
+	params = makeParamList(count + more);
+	for (int i = 0; i < count; i++)
+		params->params[i] =
+			values == NULL
+				? within->params->params[i]
+				: (ParamExternData){values->id_values[i].value, values->id_values[i].isnull,
+									PARAM_FLAG_CONST, values->identifier->parts[i].type};
+	return params;
 }
 
 static void
@@ -157,90 +84,77 @@ name_row(void *row)
 	errcontext("while applying %s", place_name(((const Row *) row)->place));
 }
 
-static QueryEffect
-run_singly(const Target *target, const RowQuery *query, const List *rows, List **results)
+static void
+add_effect(QueryEffect *total, QueryEffect effect)
 {
-	Bitmapset *inputs = query_inputs(query);
-	QueryRun run = {.query = query,
-					.source = plan_for_one(target, query, inputs),
-					.params = makeParamList(bms_num_members(inputs)),
-					.count = 1,
-					.results = results};
-	ErrorContextCallback context = {.previous = error_context_stack, .callback = name_row};
-	QueryEffect total = {0};
+	total->affected += effect.affected;
+	total->conflicts += effect.conflicts;
+	total->triggered |= effect.triggered;
+}
 
-	for (; run.first < list_length(rows); run.first++)
-	{
-		Row *row = list_nth(rows, run.first);
-		QueryEffect effect;
-		int count = 0;
+static QueryEffect
+run_for_one(const Target *target, QueryRun *run)
+{
+	Row *row = list_nth(run->rows, run->first);
+	int count = query_input_count(run->form);
+	QueryInput *inputs = query_inputs(target, run->form);
+	Datum *values = palloc(count * sizeof(Datum));
+	bool *nulls = palloc(count * sizeof(bool));
+	ErrorContextCallback context = {error_context_stack, name_row, row};
+	QueryEffect effect;
 
-		CHECK_FOR_INTERRUPTS();
-		foreach_column (number, inputs)
-		{
-			const NullableDatum *value = row_value(row, number);
+	get_inputs(&run->form->query, row, values, nulls);
+	run->params = make_params(run->form->query.within, count);
+	for (int i = 0; i < count; i++)
+		run->params->params[run->params->numParams - count + i] =
+			(ParamExternData){values[i], nulls[i], PARAM_FLAG_CONST, inputs[i].type};
+	run->source = query_prepare(target, run);
 
-			run.params->params[count] =
-				(ParamExternData){value->value, value->isnull, PARAM_FLAG_CONST,
-								  run.source->param_types[count]};
-			count++;
-		}
-		context.arg = row;
-		if (row->place.position > 0)
-			error_context_stack = &context;
-		effect = query_execute(target, &run);
-		error_context_stack = context.previous;
+	if (row->place.position > 0)
+		error_context_stack = &context;
+	effect = query_execute(target, run);
+	error_context_stack = context.previous;
 
-		total.affected += effect.affected;
-		total.conflicts += effect.conflicts;
-		total.triggered |= effect.triggered;
-	}
-	pfree(run.params);
-	return total;
+	query_release(run->source);
+	pfree(run->params);
+	pfree(inputs);
+	pfree(values);
+	pfree(nulls);
+	return effect;
 }
 
 static TupleDesc
-shape_of_given(const Target *target, const RowQuery *query, const Bitmapset *inputs)
+shape_of_given(const Target *target, const QueryForm *form)
 {
-	TupleDesc shape = CreateTemplateTupleDesc(bms_num_members(inputs) + 1);
-	AttrNumber count = 0;
+	QueryInput *inputs = query_inputs(target, form);
+	TupleDesc shape = CreateTemplateTupleDesc(query_input_count(form) + 1);
 
-	TupleDescInitEntry(shape, ++count, "place", INT4OID, -1, 0);
-	foreach_column (number, inputs)
+	TupleDescInitEntry(shape, 1, GIVEN_PLACE, INT4OID, -1, 0);
+	for (int i = 1; i < shape->natts; i++)
 	{
-		const Column *column = target_column(target, number);
-		Oid type = query_input_type(query, column);
 		char name[NAMEDATALEN];
 
-		snprintf(name, sizeof(name), "c%d", number);
-		TupleDescInitEntry(shape, ++count, name, type,
-						   query->kind == QUERY_ADD ? -1 : column->typmod, 0);
-		TupleDescInitEntryCollation(shape, count, column->collation);
+		snprintf(name, sizeof(name), GIVEN_VALUE, i);
+		TupleDescInitEntry(shape, (AttrNumber) (i + 1), name, inputs[i - 1].type,
+						   inputs[i - 1].typmod, 0);
+		TupleDescInitEntryCollation(shape, (AttrNumber) (i + 1), inputs[i - 1].collation);
 	}
+	pfree(inputs);
 	return shape;
 }
 
 static Tuplestorestate *
-store_given(const List *rows, const Bitmapset *inputs, TupleDesc shape)
+store_given(const QueryRun *run, TupleDesc shape)
 {
 	Tuplestorestate *store = tuplestore_begin_heap(false, false, work_mem);
 	Datum *values = palloc(shape->natts * sizeof(Datum));
 	bool *nulls = palloc0(shape->natts * sizeof(bool));
-	ListCell *cell;
 
-	foreach (cell, rows)
+	for (int i = 0; i < run->count; i++)
 	{
-		int count = 0;
-
 		CHECK_FOR_INTERRUPTS();
-		values[count++] = Int32GetDatum(foreach_current_index(cell));
-		foreach_column (number, inputs)
-		{
-			const NullableDatum *value = row_value(lfirst(cell), number);
-
-			values[count] = value->value;
-			nulls[count++] = value->isnull;
-		}
+		values[0] = Int32GetDatum(i);
+		get_inputs(&run->form->query, list_nth(run->rows, run->first + i), values + 1, nulls + 1);
 		tuplestore_putvalues(store, shape, values, nulls);
 	}
 	pfree(values);
@@ -249,59 +163,97 @@ store_given(const List *rows, const Bitmapset *inputs, TupleDesc shape)
 }
 
 /* Unlike arrays, a relation can carry values that are arrays or rows themselves. */
-static QueryEffect
-run_together(const Target *target, const RowQuery *query, const List *rows, List **results)
+QueryEffect
+query_run_together(const Target *target, QueryRun *run)
 {
-	Bitmapset *inputs = query_inputs(query);
-	TupleDesc shape = shape_of_given(target, query, inputs);
+	TupleDesc shape = shape_of_given(target, run->form);
 	EphemeralNamedRelation given = palloc0(sizeof(EphemeralNamedRelationData));
-	QueryRun run = {.query = query,
-					.given_rows = create_queryEnv(),
-					.count = list_length(rows),
-					.results = results};
 	QueryEffect effect;
 
 	given->md.name = GIVEN_ROWS;
 	given->md.tupdesc = shape;
 	given->md.enrtype = ENR_NAMED_TUPLESTORE;
-	given->md.enrtuples = Min(list_length(rows), ROWS_TO_PLAN_FOR);
-	given->reldata = store_given(rows, inputs, shape);
-	register_ENR(run.given_rows, given);
+	given->md.enrtuples = ROWS_TO_PLAN_FOR;
+	given->reldata = store_given(run, shape);
+	run->given_rows = create_queryEnv();
+	register_ENR(run->given_rows, given);
 
-	run.source = query_prepare(target, query, 0, NULL, run.given_rows);
-	effect = query_execute(target, &run);
+	run->params = make_params(run->form->query.within, 0);
+	run->source = query_prepare(target, run);
+	effect = query_execute(target, run);
 
-	DropCachedPlan(run.source);
+	query_release(run->source);
 	tuplestore_end(given->reldata);
 	FreeTupleDesc(shape);
 	pfree(given);
 	return effect;
 }
 
-/* Citus can route a statement for one row, but not a join with rows that only this node has. */
-static QueryEffect
-run_on_other_nodes(const Target *target, const RowQuery *query, const List *rows, List **results)
+/* How many Rows from "first" on have nulls in the same parts of their identifiers. */
+static int
+count_alike(const RowQuery *query, const List *rows, int first)
 {
-	int level = citus_pin_formats();
-	QueryEffect effect;
+	const Row *model = list_nth(rows, first);
 
-	if (query->kind != QUERY_SELECT && query->kind != QUERY_SELECT_TWO)
-		store_join_commit();
-	effect = run_singly(target, query, rows, results);
-	AtEOXact_GUC(true, level);
-	return effect;
+	for (int next = first + 1; next < list_length(rows); next++)
+		for (int i = 0; i < query_matched_parts(query); i++)
+			if (((Row *) list_nth(rows, next))->id_values[i].isnull != model->id_values[i].isnull)
+				return next - first;
+	return list_length(rows) - first;
+}
+
+static QueryEffect
+run_all(const Target *target, const RowQuery *query, const List *rows, List **results)
+{
+	QueryEffect total = {0};
+
+	for (int first = 0; first < list_length(rows);)
+	{
+		QueryForm form = form_for(query, list_nth(rows, first));
+		QueryRun run = {.form = &form, .rows = rows, .first = first, .results = results};
+
+		/* Citus can route a statement for one row, but not a join with rows that are only here. */
+		CHECK_FOR_INTERRUPTS();
+		run.count = target->layout->distributed ? 1 : count_alike(query, rows, first);
+		form.many = run.count > 1;
+		add_effect(&total,
+				   form.many ? query_run_together(target, &run) : run_for_one(target, &run));
+		first += run.count;
+	}
+	return total;
 }
 
 QueryEffect
 query_run(const Target *target, const RowQuery *query, const List *rows, List **results)
 {
-	if (rows == NIL)
-		return (QueryEffect){0};
-	if (target->layout->distributed)
-		return run_on_other_nodes(target, query, rows, results);
+	QueryEffect effect;
+	int level;
 
-	/* Writes go together however few, so that rows can refer to each other in any order. */
-	if (list_length(rows) < (query_is_read(query) ? MIN_ROWS_TO_JOIN : 2))
-		return run_singly(target, query, rows, results);
-	return run_together(target, query, rows, results);
+	if (!target->layout->distributed || rows == NIL)
+		return run_all(target, query, rows, results);
+
+	level = citus_pin_formats();
+	if (query->kind != QUERY_SELECT && query->kind != QUERY_SELECT_TWO)
+		store_join_commit();
+	effect = run_all(target, query, rows, results);
+	AtEOXact_GUC(true, level);
+	return effect;
+}
+
+void
+query_list(const Target *target, const Selection *within, Comparer *identifier, Spool *into)
+{
+	RowQuery query = {.kind = QUERY_LIST,
+					  .identifier = identifier,
+					  .returned = identifier->columns,
+					  .within = within};
+	QueryForm form = form_for(&query, NULL);
+	QueryRun run = {.form = &form, .params = make_params(within, 0), .listed = into};
+	int level = target->layout->distributed ? citus_pin_formats() : 0;
+
+	run.source = query_prepare(target, &run);
+	(void) query_execute(target, &run);
+	query_release(run.source);
+	if (target->layout->distributed)
+		AtEOXact_GUC(true, level);
 }

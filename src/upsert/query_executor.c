@@ -1,24 +1,22 @@
 /*
  * query_executor.c
- *	  Taking one statement on a target through the planner and the executor.
+ *	  Taking one statement on a target through the executor.
  *
- * SPI would do that, but not the three things that an upsert needs here: to check
- * that the statement's table is still the target before it runs, to tell a
- * conflict from a row that a trigger took away, and to leave a DELETE's AFTER
- * triggers until other statements have run.
+ * SPI would do that, but not what an upsert needs here: to check that the statement's
+ * table is still the target before it runs, to say which indexes arbitrate, to tell a
+ * conflict from a row that a trigger took away, and to leave AFTER triggers for later.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
-#include "tcop/tcopprot.h"
+#include "jit/jit.h"
 #include "tcop/utility.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "upsert/query.h"
+#include "upsert/query_internal.h"
 
 typedef struct RowReceiver
 {
@@ -26,41 +24,16 @@ typedef struct RowReceiver
 	const Target *target;
 	const QueryRun *run;
 	MemoryContext context; /* for the Rows */
+	bool frees_rows;
 } RowReceiver;
 
-static void
-name_statement(void *text)
+void
+query_name_statement(void *text)
 {
 	if (geterrposition() > 0)
 		exec_place_error(text);
 	else
 		errcontext("SQL statement \"%s\"", (const char *) text);
-}
-
-CachedPlanSource *
-query_prepare(const Target *target, const RowQuery *query, int count, Oid *types,
-			  QueryEnvironment *given_rows)
-{
-	MemoryContext call = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(call, "idempotency SQL", ALLOCSET_DEFAULT_SIZES);
-	ErrorContextCallback context = {error_context_stack, name_statement, NULL};
-	CachedPlanSource *source;
-	RawStmt *raw;
-
-	MemoryContextSwitchTo(scratch);
-	context.arg = query_text(target, query, given_rows != NULL);
-	error_context_stack = &context;
-	raw = linitial_node(RawStmt, pg_parse_query(context.arg));
-	source = CreateCachedPlan(raw, context.arg, CreateCommandTag(raw->stmt));
-	CompleteCachedPlan(source,
-					   compat_analyze_and_rewrite(raw, context.arg, types, count, given_rows), NULL,
-					   types, count, NULL, NULL, 0, false);
-	error_context_stack = context.previous;
-
-	CachedPlanSetParentContext(source, call);
-	MemoryContextSwitchTo(call);
-	MemoryContextDelete(scratch);
-	return source;
 }
 
 /* Our statements find the table by name, and no lock keeps its schema from being renamed. */
@@ -78,12 +51,34 @@ static void
 check_shape(DestReceiver *receiver, int operation, TupleDesc shape)
 {
 	const RowReceiver *rows = (RowReceiver *) receiver;
-	int next = query_is_read(rows->run->query) ? 1 : 0;
+	int next = query_is_read(&rows->run->form->query) ? 1 : 0;
 
-	foreach_column (number, rows->run->query->returned)
+	foreach_column (number, rows->run->form->query.returned)
 		if (next >= shape->natts ||
 			TupleDescAttr(shape, next++)->atttypid != target_column(rows->target, number)->type)
 			report_other_table(rows->target);
+}
+
+static Row *
+read_row(const QueryRun *run, const Layout *layout, TupleTableSlot *slot)
+{
+	Row *row = row_make((Place){"stored row", 0}, run->form->query.returned);
+	int skipped = query_is_read(&run->form->query) ? 1 : 0;
+	int next = skipped;
+
+	slot_getallattrs(slot);
+	if (skipped > 0)
+		row->place.position = run->first + DatumGetInt32(slot->tts_values[0]);
+	foreach_column (number, row->columns)
+	{
+		const Column *column = &layout->columns[number - 1];
+		NullableDatum value = column_unless(slot->tts_isnull[next], slot->tts_values[next]);
+
+		if (!value.isnull && !column->by_value)
+			value.value = datumCopy(value.value, false, column->length);
+		row->values[next++ - skipped] = value;
+	}
+	return row;
 }
 
 static bool
@@ -91,23 +86,20 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 {
 	const RowReceiver *rows = (RowReceiver *) receiver;
 	const QueryRun *run = rows->run;
-	TupleDesc shape = slot->tts_tupleDescriptor;
-	Datum *values = palloc(shape->natts * sizeof(Datum));
-	bool *nulls = palloc(shape->natts * sizeof(bool));
 	MemoryContext executor = MemoryContextSwitchTo(rows->context);
-	Row *row = row_make((Place){"stored row", 0}, run->query->returned);
-	int skipped = query_is_read(run->query) ? 1 : 0;
+	Row *row = read_row(run, rows->target->layout, slot);
 
-	heap_deform_tuple(ExecCopySlotHeapTuple(slot), shape, values, nulls);
-	if (skipped > 0)
-		row->place.position = run->first + DatumGetInt32(values[0]);
-	for (int i = skipped; i < shape->natts; i++)
-		row->values[i - skipped] = column_unless(nulls[i], values[i]);
-	*run->results = lappend(*run->results, row);
+	if (run->listed != NULL)
+	{
+		row_identify_stored(row, unconstify(Comparer *, run->form->query.identifier));
+		spool_add(run->listed, row, row->id_values);
+	}
+	else
+		*run->results = lappend(*run->results, row);
 
 	MemoryContextSwitchTo(executor);
-	pfree(values);
-	pfree(nulls);
+	if (rows->frees_rows)
+		MemoryContextReset(rows->context);
 	return true;
 }
 
@@ -137,19 +129,56 @@ called_before_row_trigger(const EState *estate)
 	return false;
 }
 
+/*
+ * Two callers that create the same row can first collide in any unique index, so every index
+ * arbitrates.  That is NIL, which PostgreSQL refuses beside a deferrable index, and a
+ * partition may have one without its parent's knowing.  SQL could name only one index.
+ */
+static List *
+arbiters(const Target *target, const RowQuery *query)
+{
+	if (query->kind == QUERY_INSERT_UNLESS_SAME)
+		return list_make1_oid(query->identifier->index);
+	if (target->layout->has_deferrable_index ||
+		target->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		return target->layout->arbiters;
+	return NIL;
+}
+
+/* A copy, since the plan may be a kept one.  Its costs are not real, so JIT must not go by them. */
+static PlannedStmt *
+adjusted(const Target *target, const RowQuery *query, const PlannedStmt *planned)
+{
+	PlannedStmt *copy = memcpy(palloc(sizeof(PlannedStmt)), planned, sizeof(PlannedStmt));
+
+	copy->jitFlags = PGJIT_NONE;
+	if (planned->canSetTag && IsA(planned->planTree, ModifyTable) &&
+		((ModifyTable *) planned->planTree)->onConflictAction == ONCONFLICT_NOTHING &&
+		query_is_insert(query) && query->kind != QUERY_INSERT)
+	{
+		ModifyTable *insert =
+			memcpy(palloc(sizeof(ModifyTable)), planned->planTree, sizeof(ModifyTable));
+
+		insert->arbiterIndexes = arbiters(target, query);
+		copy->planTree = &insert->plan;
+	}
+	return copy;
+}
+
 static QueryEffect
 run_statement(const Target *target, const QueryRun *run, PlannedStmt *planned, DestReceiver *rows)
 {
+	const RowQuery *query = &run->form->query;
+
 	/* Citus has plans of its own, and would take the wish for counts to mean EXPLAIN ANALYZE. */
 	bool counted = IsA(planned->planTree, ModifyTable);
 	QueryDesc *statement =
-		CreateQueryDesc(planned, run->source->query_string, GetActiveSnapshot(), InvalidSnapshot,
-						rows, run->params, run->given_rows, counted ? INSTRUMENT_ROWS : 0);
-	bool deleting =
-		run->query->kind == QUERY_DELETE || run->query->kind == QUERY_DELETE_UNIDENTIFIED;
+		CreateQueryDesc(adjusted(target, query, planned), run->source->query_string,
+						GetActiveSnapshot(), InvalidSnapshot, rows, run->params, run->given_rows,
+						counted ? INSTRUMENT_ROWS : 0);
 	QueryEffect effect = {0};
 
-	ExecutorStart(statement, target->postpones_triggers && deleting ? EXEC_FLAG_SKIP_TRIGGERS : 0);
+	ExecutorStart(statement, target->postpones_triggers && counted ? EXEC_FLAG_SKIP_TRIGGERS : 0);
 	compat_run_to_end(statement);
 	ExecutorFinish(statement);
 
@@ -157,7 +186,7 @@ run_statement(const Target *target, const QueryRun *run, PlannedStmt *planned, D
 	effect.triggered = counted && called_before_row_trigger(statement->estate);
 
 	/* ntuples2 is what EXPLAIN ANALYZE shows as "Conflicting Tuples". */
-	if (run->query->kind == QUERY_INSERT_UNLESS_TAKEN)
+	if (query_is_insert(query) && query->kind != QUERY_INSERT)
 		effect.conflicts = counted ? (uint64) statement->planstate->instrument->ntuples2
 								   : run->count - effect.affected;
 	ExecutorEnd(statement);
@@ -178,7 +207,8 @@ run_plan(const Target *target, const QueryRun *run, const CachedPlan *plan, Dest
 		PlannedStmt *planned = lfirst_node(PlannedStmt, cell);
 
 		CommandCounterIncrement();
-		UpdateActiveSnapshotCommandId();
+		if (target->snapshot == NULL)
+			UpdateActiveSnapshotCommandId();
 		if (planned->utilityStmt != NULL)
 			ProcessUtility(planned, run->source->query_string, true, PROCESS_UTILITY_QUERY,
 						   run->params, run->given_rows, None_Receiver, NULL);
@@ -201,8 +231,9 @@ query_execute(const Target *target, const QueryRun *run)
 	RowReceiver rows = {{receive_row, check_shape, do_nothing, do_nothing, DestTuplestore},
 						target,
 						run,
-						call};
-	ErrorContextCallback context = {error_context_stack, name_statement,
+						call,
+						run->listed != NULL && spool_keeps_copies(run->listed)};
+	ErrorContextCallback context = {error_context_stack, query_name_statement,
 									unconstify(char *, run->source->query_string)};
 	ResourceOwner owner = run->source->is_saved ? CurrentResourceOwner : NULL;
 	CachedPlan *plan;
@@ -210,40 +241,20 @@ query_execute(const Target *target, const QueryRun *run)
 
 	error_context_stack = &context;
 	MemoryContextSwitchTo(scratch);
-	plan = GetCachedPlan(run->source, run->params, owner, run->given_rows);
+	if (rows.frees_rows)
+		rows.context = AllocSetContextCreate(scratch, "idempotency row", ALLOCSET_SMALL_SIZES);
+	plan = query_plan(target, run, owner);
 
 	/* After a rule that does something else instead, the statement need not use its table. */
 	if (!list_member_oid(run->source->relationOids, target->layout->relid) &&
 		(target->layout->stale || !target->relation->rd_rel->relhasrules))
 		report_other_table(target);
 
-	effect = run_plan(target, run, plan, run->results != NULL ? &rows.receiver : None_Receiver);
+	effect = run_plan(target, run, plan,
+					  run->results != NULL || run->listed != NULL ? &rows.receiver : None_Receiver);
 	ReleaseCachedPlan(plan, owner);
 	error_context_stack = context.previous;
 	MemoryContextSwitchTo(call);
 	MemoryContextDelete(scratch);
 	return effect;
-}
-
-void
-query_postpone_triggers(Target *target)
-{
-	AfterTriggerBeginQuery();
-	target->postpones_triggers = true;
-}
-
-void
-query_fire_triggers(Target *target)
-{
-	EState *estate = CreateExecutorState();
-	MemoryContext call = MemoryContextSwitchTo(estate->es_query_cxt);
-
-	target->postpones_triggers = false;
-	PushActiveSnapshot(GetTransactionSnapshot());
-	AfterTriggerEndQuery(estate);
-	PopActiveSnapshot();
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	ExecCloseResultRelations(estate);
-	MemoryContextSwitchTo(call);
-	FreeExecutorState(estate);
 }

@@ -10,101 +10,150 @@
 
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "upsert/amount.h"
-#include "upsert/query.h"
+#include "upsert/query_internal.h"
 
 typedef struct QueryText
 {
 	StringInfoData sql;
 	const Target *target;
+	const QueryForm *form;
 	const RowQuery *query;
-	Bitmapset *inputs;
-	bool many;
+	const char *alias;
+	int params;
+	int inputs_used;
+	List **trees;
+	const char *next_condition; /* the word before it */
 } QueryText;
 
-Bitmapset *
-query_inputs(const RowQuery *query)
+int
+query_input_count(const QueryForm *form)
 {
-	return bms_union(query->identifier != NULL ? query->identifier->columns : NULL,
-					 query->kind == QUERY_DELETE_UNIDENTIFIED ? NULL : query->written);
+	return query_matched_parts(&form->query) - bms_num_members(form->null_parts) +
+		   bms_num_members(form->query.written);
 }
 
-Oid
-query_input_type(const RowQuery *query, const Column *column)
+QueryInput *
+query_inputs(const Target *target, const QueryForm *form)
 {
-	if (query->kind == QUERY_ADD && bms_is_member(column->number, query->written))
-		return amount_delta_type(column);
-	return column->type;
+	const RowQuery *query = &form->query;
+	QueryInput *inputs = palloc(query_input_count(form) * sizeof(QueryInput));
+	int count = 0;
+
+	for (int i = 0; i < query_matched_parts(query); i++)
+		if (!bms_is_member(i, form->null_parts))
+			inputs[count++] = (QueryInput){query->identifier->parts[i].type, -1,
+										   query->identifier->parts[i].collation};
+	foreach_column (number, query->written)
+	{
+		const Column *column = target_column(target, number);
+
+		inputs[count++] = query->kind == QUERY_ADD
+							  ? (QueryInput){amount_delta_type(column), -1, InvalidOid}
+							  : (QueryInput){column->type, column->typmod, column->collation};
+	}
+	return inputs;
+}
+
+static bool
+has_callers_condition(const QueryForm *form)
+{
+	return form->query.within != NULL && form->query.within->condition != NULL;
+}
+
+const char *
+query_alias(const Target *target, const QueryForm *form)
+{
+	return has_callers_condition(form) ? target_name(target) : "t";
+}
+
+/* A Row's input, counted from 0. */
+static char *
+input(const QueryText *out, int n)
+{
+	if (out->form->many)
+		return psprintf("\"" GIVEN_ROWS "\".\"" GIVEN_VALUE "\"", n + 1);
+	return psprintf("$%d", out->params - query_input_count(out->form) + n + 1);
+}
+
+/* The input for the next "written" column. */
+static char *
+written(QueryText *out, const Column *column)
+{
+	int matched = query_matched_parts(out->query) - bms_num_members(out->form->null_parts);
+
+	return input(out, matched + out->inputs_used++);
 }
 
 static char *
-input(const QueryText *out, const Column *column)
+stored(QueryText *out, const Column *column)
 {
-	if (out->many)
-		return psprintf("g.c%d", column->number);
-	return psprintf("$%d", bms_member_index(out->inputs, column->number) + 1);
+	return psprintf("%s.%s", out->alias, quote_identifier(column->name));
 }
 
 static char *
-stored(const QueryText *out, const Column *column)
-{
-	return psprintf("t.%s", quote_identifier(column->name));
-}
-
-static char *
-bare(const QueryText *out, const Column *column)
+bare(QueryText *out, const Column *column)
 {
 	return pstrdup(quote_identifier(column->name));
 }
 
+static char *
+placeholder(QueryText *out, const Expression *expression)
+{
+	*out->trees = lappend(*out->trees, expression->tree);
+	return psprintf("$%d", out->params + list_length(*out->trees));
+}
+
 /* Operators are looked up by exact type, so that none made for a domain can step in. */
 static char *
-without_domain(char *value, const Column *column)
+without_domain(char *value, Oid type, Oid base_type)
 {
-	if (column->type == column->base_type)
+	if (type == base_type)
 		return value;
 	return psprintf("%s::%s", value,
-					format_type_extended(column->base_type, -1,
+					format_type_extended(base_type, -1,
 										 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
 }
 
 static char *
-assignment(const QueryText *out, const Column *column)
+assignment(QueryText *out, const Column *column)
 {
-	return psprintf("%s = %s", bare(out, column), input(out, column));
+	return psprintf("%s = %s", bare(out, column), written(out, column));
 }
 
 static char *
-addition(const QueryText *out, const Column *column)
+addition(QueryText *out, const Column *column)
 {
 	bool is_float = column->base_type == FLOAT4OID || column->base_type == FLOAT8OID;
 
 	return psprintf(is_float ? "%s = idempotency._add_exactly(COALESCE(%s, '0'), %s)"
 							 : "%s = COALESCE(%s, '0') OPERATOR(pg_catalog.+) %s",
-					bare(out, column), without_domain(stored(out, column), column),
-					input(out, column));
-}
-
-/* IS NULL would also be true of a composite value whose fields are all null. */
-static char *
-null_test(const QueryText *out, const Column *column)
-{
-	return psprintf("%s IS NOT DISTINCT FROM NULL", stored(out, column));
+					bare(out, column),
+					without_domain(stored(out, column), column->type, column->base_type),
+					written(out, column));
 }
 
 static void
 write_list(QueryText *out, const char *before, const Bitmapset *columns,
-		   char *(*item)(const QueryText *, const Column *), const char *between)
+		   char *(*item)(QueryText *, const Column *) )
 {
 	foreach_column (number, columns)
 	{
 		appendStringInfo(&out->sql, "%s%s", before, item(out, target_column(out->target, number)));
-		before = between;
+		before = ", ";
 	}
+}
+
+static void
+write_table(QueryText *out, const char *before)
+{
+	appendStringInfo(&out->sql, "%s %s%s", before, out->target->layout->sql_name,
+					 has_callers_condition(out->form) ? "" : " AS t");
 }
 
 static void
@@ -122,113 +171,169 @@ write_collation(QueryText *out, Oid collation)
 	ReleaseSysCache(tuple);
 }
 
+static void
+begin_condition(QueryText *out)
+{
+	appendStringInfoString(&out->sql, out->next_condition);
+	out->next_condition = " AND ";
+}
+
+/* That a part has a value, or for NULL that it is null. */
+static void
+write_comparison(QueryText *out, const ComparerPart *part, const char *value)
+{
+	const Column *column = part->column;
+	Oid type = column != NULL ? column->type : exprType(part->expression.tree);
+	char *own =
+		without_domain(column != NULL ? stored(out, column) : placeholder(out, &part->expression),
+					   type, part->type);
+
+	begin_condition(out);
+	if (value == NULL)
+	{
+		/* IS NULL would also be true of a composite value whose fields are all null. */
+		appendStringInfo(&out->sql, "%s IS NOT DISTINCT FROM NULL", own);
+		return;
+	}
+	generate_operator_clause(&out->sql, own, part->type, part->equals, value, part->type);
+	if (OidIsValid(part->collation) &&
+		(column == NULL || part->collation != column->collation || type != part->type))
+		write_collation(out, part->collation);
+}
+
+static void
+write_selection(QueryText *out, const Selection *within)
+{
+	if (within->condition != NULL)
+	{
+		/* The line ends, in case the condition ends in a comment. */
+		begin_condition(out);
+		appendStringInfo(&out->sql, "(%s\n)", within->condition);
+		return;
+	}
+	for (int i = 0; i < within->values->identifier->count; i++)
+		write_comparison(out, &within->values->identifier->parts[i],
+						 bms_is_member(i, out->form->null_parts_within) ? NULL
+																		: psprintf("$%d", i + 1));
+}
+
 /* "joiner" is the word that adds the given rows to this kind of statement. */
 static void
 write_match(QueryText *out, const char *joiner)
 {
 	const Comparer *identifier = out->query->identifier;
+	int used = 0;
 
-	if (out->many)
-		appendStringInfo(&out->sql, "%s " GIVEN_ROWS " g", joiner);
-	for (int i = 0; i < identifier->count; i++)
+	if (out->form->many)
+		appendStringInfo(&out->sql, "%s \"" GIVEN_ROWS "\"", joiner);
+	for (int i = 0; i < query_matched_parts(out->query); i++)
+		write_comparison(out, &identifier->parts[i],
+						 bms_is_member(i, out->form->null_parts) ? NULL : input(out, used++));
+	if (identifier->predicate.tree != NULL)
 	{
-		const ComparerPart *part = &identifier->parts[i];
-		const Column *column = part->column;
-
-		appendStringInfoString(&out->sql, i == 0 ? " WHERE " : " AND ");
-		generate_operator_clause(&out->sql, without_domain(stored(out, column), column),
-								 column->base_type, part->equals,
-								 without_domain(input(out, column), column), column->base_type);
-		if (OidIsValid(part->collation) &&
-			(part->collation != column->collation || column->type != column->base_type))
-			write_collation(out, part->collation);
+		begin_condition(out);
+		appendStringInfoString(&out->sql, placeholder(out, &identifier->predicate));
 	}
+	if (out->query->within != NULL)
+		write_selection(out, out->query->within);
 }
 
 static void
 write_select(QueryText *out)
 {
-	StringInfo sql = &out->sql;
+	const char *place = "\"" GIVEN_ROWS "\".\"" GIVEN_PLACE "\"";
 
-	appendStringInfoString(sql, out->many ? "SELECT g.place" : "SELECT 0");
-	write_list(out, ", ", out->query->returned, stored, ", ");
-	appendStringInfo(sql, " FROM %s t", out->target->layout->sql_name);
+	appendStringInfo(&out->sql, "SELECT %s", out->form->many ? place : "0");
+	write_list(out, ", ", out->query->returned, stored);
+	write_table(out, " FROM");
 	write_match(out, ",");
 	if (out->query->kind == QUERY_SELECT_TWO)
-		appendStringInfoString(sql, " LIMIT 2");
+		appendStringInfoString(&out->sql, " LIMIT 2");
 	if (out->query->kind == QUERY_LOCK)
-		appendStringInfo(sql, "%s FOR NO KEY UPDATE OF t", out->many ? " ORDER BY g.place" : "");
+		appendStringInfo(&out->sql, "%s FOR NO KEY UPDATE OF %s",
+						 out->form->many ? " ORDER BY 1" : "", out->alias);
 }
 
 /*
- * Two callers that create the same row can first collide in any unique index,
- * so every index arbitrates where PostgreSQL allows it.  It does not beside a
- * deferrable index, which a partition may have without its parent's knowing.
+ * Without a list of columns every index arbitrates, which PostgreSQL refuses beside a
+ * deferrable one.  query_executor.c takes those out of the plan, but not out of Citus's.
  */
 static void
 write_conflict_clause(QueryText *out)
 {
-	const Comparer *identifier = out->query->identifier;
-	Form_pg_class class = out->target->relation->rd_rel;
+	const Layout *layout = out->target->layout;
 
-	if (class->relkind == RELKIND_RELATION && !out->target->layout->has_deferrable_index &&
-		!class->relrowsecurity && !class->relhasrules)
-		appendStringInfoString(&out->sql, " ON CONFLICT DO NOTHING");
-	else if (identifier != NULL)
+	appendStringInfoString(&out->sql, " ON CONFLICT");
+	if (layout->distributed && layout->has_deferrable_index && out->query->identifier->plain)
 	{
-		write_list(out, " ON CONFLICT (", identifier->columns, bare, ", ");
-		appendStringInfoString(&out->sql, ") DO NOTHING");
+		write_list(out, " (", out->query->identifier->columns, bare);
+		appendStringInfoChar(&out->sql, ')');
 	}
+	appendStringInfoString(&out->sql, " DO NOTHING");
+}
+
+/* An always-generated identity is the caller's to give only where it identifies the row. */
+static bool
+overrides_identity(const QueryText *out)
+{
+	bool overrides = false;
+
+	foreach_column (number, out->query->written)
+		if (target_column(out->target, number)->always_identity)
+		{
+			if (!bms_is_member(number, out->query->identifier->columns))
+				return false;
+			overrides = true;
+		}
+	return overrides;
 }
 
 static void
 write_insert(QueryText *out)
 {
-	const RowQuery *query = out->query;
+	bool many = out->form->many;
 
-	appendStringInfo(&out->sql, "INSERT INTO %s AS t", out->target->layout->sql_name);
-	write_list(out, " (", query->written, bare, ", ");
-	write_list(out, out->many ? ") SELECT " : ") VALUES (", query->written, input, ", ");
-	appendStringInfoString(&out->sql, out->many ? " FROM " GIVEN_ROWS " g" : ")");
-	if (query->kind == QUERY_INSERT_UNLESS_TAKEN)
+	write_table(out, "INSERT INTO");
+	write_list(out, " (", out->query->written, bare);
+	appendStringInfoString(&out->sql, overrides_identity(out) ? ") OVERRIDING SYSTEM VALUE" : ")");
+	write_list(out, many ? " SELECT " : " VALUES (", out->query->written, written);
+	appendStringInfoString(&out->sql, many ? " FROM \"" GIVEN_ROWS "\"" : ")");
+	if (out->query->kind != QUERY_INSERT)
 		write_conflict_clause(out);
 }
 
 char *
-query_text(const Target *target, const RowQuery *query, bool many)
+query_text(const Target *target, const QueryForm *form, int params, List **trees)
 {
-	QueryText out = {.target = target, .query = query, .inputs = query_inputs(query), .many = many};
+	const RowQuery *query = &form->query;
+	QueryText out = {.target = target,
+					 .form = form,
+					 .query = query,
+					 .alias = quote_identifier(query_alias(target, form)),
+					 .params = params,
+					 .trees = trees,
+					 .next_condition = " WHERE "};
 
 	initStringInfo(&out.sql);
-	switch (query->kind)
+	if (query_is_read(query))
 	{
-		case QUERY_SELECT:
-		case QUERY_SELECT_TWO:
-		case QUERY_LOCK:
-			write_select(&out);
-			return out.sql.data;
-		case QUERY_INSERT:
-		case QUERY_INSERT_UNLESS_TAKEN:
-			write_insert(&out);
-			break;
-		case QUERY_UPDATE:
-		case QUERY_ADD:
-			appendStringInfo(&out.sql, "UPDATE %s t", target->layout->sql_name);
-			write_list(&out, " SET ", query->written,
-					   query->kind == QUERY_ADD ? addition : assignment, ", ");
-			write_match(&out, " FROM");
-			break;
-		case QUERY_DELETE:
-		case QUERY_DELETE_UNIDENTIFIED:
-			appendStringInfo(&out.sql, "DELETE FROM %s t", target->layout->sql_name);
-			write_match(&out, " USING");
-			if (query->kind == QUERY_DELETE_UNIDENTIFIED)
-			{
-				write_list(&out, " AND (", query->written, null_test, " OR ");
-				appendStringInfoChar(&out.sql, ')');
-			}
-			break;
+		write_select(&out);
+		return out.sql.data;
 	}
-	write_list(&out, " RETURNING ", query->returned, stored, ", ");
+
+	if (query_is_insert(query))
+		write_insert(&out);
+	else if (query->kind == QUERY_DELETE)
+	{
+		write_table(&out, "DELETE FROM");
+		write_match(&out, " USING");
+	}
+	else
+	{
+		write_table(&out, "UPDATE");
+		write_list(&out, " SET ", query->written, query->kind == QUERY_ADD ? addition : assignment);
+		write_match(&out, " FROM");
+	}
+	write_list(&out, " RETURNING ", query->returned, stored);
 	return out.sql.data;
 }

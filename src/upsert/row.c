@@ -1,12 +1,14 @@
 /*
  * row.c
- *	  Comparing rows, and writing them as JSON.
+ *	  Making and comparing rows, and writing them as JSON.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "common/json_object.h"
 #include "upsert/row.h"
@@ -16,65 +18,145 @@
 char *
 place_name(Place place)
 {
-	return place.position > 0 ? psprintf("%s %d", place.noun, place.position)
+	return place.position > 0 ? psprintf("%s %lld", place.noun, (long long) place.position)
 							  : psprintf("%s", place.noun);
 }
 
 Row *
 row_make(Place place, const Bitmapset *columns)
 {
-	Row *row = palloc0(sizeof(Row) + bms_num_members(columns) * sizeof(NullableDatum));
+	int words = columns != NULL ? columns->nwords : 1;
+	int count = bms_num_members(columns);
+	Row *row = palloc0(sizeof(Row) + count * sizeof(NullableDatum) + (words - 1) * sizeof(int16));
+	int16 *word_starts = (int16 *) ((NullableDatum *) (row + 1) + count);
 
+	for (int i = 0, start = 0; i < words - 1; i++)
+	{
+		start += pg_popcount64(columns->words[i]);
+		word_starts[i] = (int16) start;
+	}
 	row->place = place;
 	row->columns = columns;
 	row->values = (NullableDatum *) (row + 1);
+	row->word_starts = word_starts;
 	return row;
 }
 
+Row *
+row_copy(const Target *target, const Row *row)
+{
+	Row *copy = row_make(row->place, bms_copy(row->columns));
+
+	foreach_column (number, row->columns)
+	{
+		const Column *column = target_column(target, number);
+		NullableDatum value = *row_value(row, number);
+
+		if (!value.isnull)
+			value.value = datumCopy(value.value, column->by_value, column->length);
+		*row_value(copy, number) = value;
+	}
+	row_identify_stored(copy, row->identifier);
+	return copy;
+}
+
 void
-row_fill(Row *row, const Row *other)
+row_fill(Row *row, const Row *other, const Bitmapset *columns)
 {
 	Row *both;
 
-	if (bms_is_subset(other->columns, row->columns))
+	if (bms_is_subset(columns, row->columns))
 		return;
-	both = row_make(row->place, bms_union(row->columns, other->columns));
+	both = row_make(row->place, bms_union(row->columns, columns));
 	foreach_column (number, both->columns)
 		*row_value(both, number) =
 			*row_value(bms_is_member(number, row->columns) ? row : other, number);
 	row->columns = both->columns;
 	row->values = both->values;
+	row->word_starts = both->word_starts;
 }
 
-NullableDatum *
-row_values_for(const Row *row, const Comparer *comparer, bool required)
+void
+row_require_column(const Row *row, const Column *column, bool nulls_allowed)
+{
+	if (!bms_is_member(column->number, row->columns))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("column \"%s\" is missing from %s", column->name, place_name(row->place)),
+				errhint("Give every row a value for each matching and version column."));
+	if (!nulls_allowed && row_value(row, column->number)->isnull)
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("column \"%s\" in %s must not be null", column->name,
+					   place_name(row->place)),
+				errhint("Give it a value: null identifies no row and no version."));
+}
+
+static NullableDatum
+value_of_part(const Row *row, Comparer *comparer, ComparerPart *part, bool nulls_allowed)
+{
+	NullableDatum value;
+
+	if (part->column != NULL)
+	{
+		row_require_column(row, part->column, nulls_allowed);
+		return *row_value(row, part->column->number);
+	}
+
+	foreach_column (number, part->expression.columns)
+		row_require_column(row, &comparer->layout->columns[number - 1], nulls_allowed);
+	value = expression_evaluate(&part->expression, GetMemoryChunkContext(comparer), row);
+	if (value.isnull && !nulls_allowed)
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("an expression of index \"%s\" is null for %s",
+					   get_rel_name(comparer->index), place_name(row->place)),
+				errhint("Give the row values for which it is not: null identifies no row."));
+	return value;
+}
+
+static NullableDatum *
+values_of_parts(const Row *row, Comparer *comparer, bool nulls_allowed)
 {
 	NullableDatum *values = palloc(comparer->count * sizeof(NullableDatum));
 
 	for (int i = 0; i < comparer->count; i++)
-	{
-		const Column *column = comparer->parts[i].column;
-
-		if (!bms_is_member(column->number, row->columns))
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("column \"%s\" is missing from %s", column->name,
-						   place_name(row->place)),
-					errhint("Give every row a value for each matching and version column."));
-		values[i] = *row_value(row, column->number);
-		if (values[i].isnull && required)
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("column \"%s\" in %s must not be null", column->name,
-						   place_name(row->place)),
-					errhint("Give it a value: null identifies no row and no version."));
-	}
+		values[i] = value_of_part(row, comparer, &comparer->parts[i], nulls_allowed);
 	return values;
+}
+
+NullableDatum *
+row_values_for(const Row *row, Comparer *comparer)
+{
+	return values_of_parts(row, comparer, true);
+}
+
+NullableDatum *
+row_require_values(const Row *row, Comparer *comparer)
+{
+	return values_of_parts(row, comparer, comparer->nulls_equal);
 }
 
 void
 row_identify(Row *row, Comparer *identifier)
 {
+	row->id_values = row_require_values(row, identifier);
 	row->identifier = identifier;
-	row->id_values = row_values_for(row, identifier, true);
+}
+
+void
+row_identify_stored(Row *row, Comparer *identifier)
+{
+	row->id_values = row_values_for(row, identifier);
+	row->identifier = identifier;
+}
+
+bool
+row_is_indexed(const Row *row, Comparer *identifier)
+{
+	NullableDatum holds;
+
+	if (identifier->predicate.tree == NULL)
+		return true;
+	holds = expression_evaluate(&identifier->predicate, GetMemoryChunkContext(identifier), row);
+	return !holds.isnull && DatumGetBool(holds.value);
 }
 
 int
@@ -93,7 +175,7 @@ compare_cells(const ListCell *first, const ListCell *second)
 	const Row *b = lfirst(second);
 	int order = row_compare(a, b);
 
-	return order != 0 ? order : a->place.position - b->place.position;
+	return order != 0 ? order : places_compare(a->place, b->place);
 }
 
 void
@@ -113,45 +195,15 @@ rows_columns(const List *rows)
 	return columns;
 }
 
-bool
-values_identical(const Column *column, const NullableDatum *a, const NullableDatum *b)
-{
-	if (a->isnull || b->isnull)
-		return a->isnull == b->isnull;
-
-	/* The bytes of a Datum beyond its type's width are arbitrary. */
-	if (column->by_value && column->length < (int) sizeof(Datum))
-		return ((a->value ^ b->value) & (((Datum) 1 << (column->length * BITS_PER_BYTE)) - 1)) == 0;
-	return datum_image_eq(a->value, b->value, column->by_value, column->length);
-}
-
-static Jsonb *
-value_to_json(const Column *column, const NullableDatum *value)
-{
-	JsonbValue json;
-
-	json_from_datum(column->base_type, value->value, value->isnull, &json);
-	return JsonbValueToJsonb(&json);
-}
-
-bool
-values_alike(const Column *column, const NullableDatum *a, const NullableDatum *b)
-{
-	if (values_identical(column, a, b))
-		return true;
-	if (a->isnull || b->isnull || column->length > 0)
-		return false;
-	return compareJsonbContainers(&value_to_json(column, a)->root,
-								  &value_to_json(column, b)->root) == 0;
-}
-
 const Column *
-row_difference(const Target *target, const Row *row, const Row *other)
+row_difference(const Target *target, const Row *row, const Row *other, const Bitmapset *ignored)
 {
 	foreach_column (number, row->columns)
 	{
 		const Column *column = target_column(target, number);
 
+		if (bms_is_member(number, ignored))
+			continue;
 		if (!bms_is_member(number, other->columns) ||
 			!values_alike(column, row_value(row, number), row_value(other, number)))
 			return column;
@@ -198,5 +250,5 @@ row_describe(const Target *target, const Row *row)
 char *
 row_describe_value(const Row *row, const Column *column)
 {
-	return describe(value_to_json(column, row_value(row, column->number)));
+	return describe(value_as_json(column, row_value(row, column->number)));
 }

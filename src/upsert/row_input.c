@@ -58,13 +58,13 @@ json_arg_object(FunctionCallInfo fcinfo, int n, const char *name)
 	return json_require_members(&value, (Place){name, 0});
 }
 
-/*
- * Puts the row and the column into the message of the error being handled.  As
- * context they would be lost on the many clients that show only the message.
+/* As context, the row and the column would be lost on the many clients that show only the message.
  */
-static void
-rethrow_naming(const Column *column, Place place, MemoryContext context)
+void
+row_rethrow_naming(const Target *target, const Row *row, const Column *column,
+				   MemoryContext context)
 {
+	char *name = NULL;
 	ErrorData *error;
 	int category;
 
@@ -74,8 +74,12 @@ rethrow_naming(const Column *column, Place place, MemoryContext context)
 	if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_INSUFFICIENT_RESOURCES)
 		PG_RE_THROW();
 	FlushErrorState();
-	error->message =
-		psprintf("column \"%s\" in %s: %s", column->name, place_name(place), error->message);
+
+	/* Describing a row reads the catalog, which an internal error may have left unfit. */
+	if (row->identifier != NULL && category != ERRCODE_TO_CATEGORY(ERRCODE_INTERNAL_ERROR))
+		name = psprintf("row %s", row_describe(target, row));
+	error->message = psprintf("column \"%s\" in %s: %s", column->name,
+							  name != NULL ? name : place_name(row->place), error->message);
 	ReThrowError(error);
 }
 
@@ -93,7 +97,7 @@ convert_members(const Target *target, Row *row, Member *members, int count, Valu
 	}
 	PG_CATCH();
 	{
-		rethrow_naming(members[i].column, row->place, context);
+		row_rethrow_naming(target, row, members[i].column, context);
 	}
 	PG_END_TRY();
 }
@@ -102,7 +106,8 @@ Row *
 row_read_with(const Target *target, JsonbContainer *object, Place place, ValueReader reader)
 {
 	/* Names are distinct, so one more member than there are columns has raised an error. */
-	Member *members = palloc(target->layout->column_count * sizeof(Member));
+	Member *members =
+		palloc(Min((int) JsonContainerSize(object), target->layout->column_count) * sizeof(Member));
 	JsonbIterator *iterator = JsonbIteratorInit(object);
 	Bitmapset *columns = NULL;
 	JsonbValue name;
@@ -114,11 +119,11 @@ row_read_with(const Target *target, JsonbContainer *object, Place place, ValueRe
 	while (JsonbIteratorNext(&iterator, &name, true) == WJB_KEY)
 	{
 		const Column *column =
-			target_find_column(target, name.val.string.val, name.val.string.len, NULL);
+			layout_find_column(target->layout, name.val.string.val, name.val.string.len);
 
 		if (column == NULL)
-			column = target_find_column(target, name.val.string.val, name.val.string.len,
-										place_name(place));
+			column = target_require_column(target, name.val.string.val, name.val.string.len,
+										   place_name(place));
 		members[count].column = column;
 		JsonbIteratorNext(&iterator, &members[count++].value, true);
 		columns = bms_add_member(columns, column->number);
@@ -160,7 +165,7 @@ row_include(const Target *target, Row *row, const Row *other)
 						   row_describe_value(other, column), place_name(other->place)),
 					errhint("Leave the column out of %s.", place_name(row->place)));
 	}
-	row_fill(row, other);
+	row_fill(row, other, other->columns);
 }
 
 static Row *

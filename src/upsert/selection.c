@@ -1,81 +1,118 @@
 /*
  * selection.c
- *	  Reading all the rows that match some values.
+ *	  Finding the rows of a selection that a call did not give.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
 #include "upsert/selection.h"
 
-Row *
-selection_make(const Target *target, JsonbContainer *values, const char *name)
+Selection *
+selection_of_values(const Target *target, Row *values, const Comparer *identifier)
 {
-	Row *selection = row_read(target, values, (Place){name, 0});
-	Comparer *index = identifier_find(target, selection->columns);
+	Selection *selection = palloc0(sizeof(Selection));
+	Comparer *index = identifier_plain(target, values->columns);
 
-	row_identify(selection,
-				 index != NULL ? index : comparer_for_equality(target, selection->columns));
+	row_identify_stored(values,
+						index != NULL ? index : comparer_for_equality(target, values->columns));
+	foreach_column (number, values->columns)
+		if (!identifier->nulls_equal || !bms_is_member(number, identifier->columns))
+			row_require_column(values, target_column(target, number), false);
+	selection->values = values;
 	return selection;
 }
 
-List *
-selection_read(const Target *target, Row *selection, QueryKind kind, const Bitmapset *columns)
+/* Sorted, so it can be read only once. */
+static Spool *
+list_rows(const Target *target, const Selection *within, Comparer *identifier, const Spool *model)
 {
-	RowQuery query = {.kind = kind, .identifier = selection->identifier, .returned = columns};
-	List *rows = NIL;
+	Spool *stored = spool_like(model, identifier->columns, identifier);
 
-	query_run(target, &query, list_make1(selection), &rows);
-	return rows;
+	query_list(target, within, identifier, stored);
+	return stored;
 }
 
-List *
-selection_read_identifiers(const Target *target, Row *selection, Comparer *identifier)
+/* Those of "stored" whose identifier is not in "given".  Both are sorted. */
+static Spool *
+subtract(Spool *stored, Spool *given)
 {
-	List *rows = selection_read(target, selection, QUERY_SELECT, identifier->columns);
-	ListCell *cell;
-
-	foreach (cell, rows)
-	{
-		Row *row = lfirst(cell);
-
-		row->identifier = identifier;
-		row->id_values = row_values_for(row, identifier, false);
-	}
-	rows_sort(rows);
-	return rows;
-}
-
-List *
-selection_others(const List *stored, const List *rows)
-{
-	List *others = NIL;
+	Spool *others = spool_like(stored, NULL, NULL);
+	List *chunk;
 	int next = 0;
-	ListCell *cell;
 
-	foreach (cell, stored)
+	spool_rewind(given);
+	chunk = spool_read(given);
+	foreach_chunk (rows, stored)
 	{
-		while (next < list_length(rows) && row_compare(list_nth(rows, next), lfirst(cell)) < 0)
-			next++;
-		if (next == list_length(rows) || row_compare(list_nth(rows, next), lfirst(cell)) != 0)
-			others = lappend(others, lfirst(cell));
+		ListCell *cell;
+
+		foreach (cell, rows)
+		{
+			int order = 1;
+
+			while (chunk != NIL && (order = row_compare(list_nth(chunk, next), lfirst(cell))) < 0)
+				if (++next == list_length(chunk))
+				{
+					chunk = spool_read(given);
+					next = 0;
+				}
+			if (order != 0)
+				spool_add(others, lfirst(cell), NULL);
+		}
 	}
+	spool_end(stored);
 	return others;
 }
 
+Spool *
+selection_others(const Target *target, const Selection *within, Comparer *identifier, Spool *given)
+{
+	return subtract(list_rows(target, within, identifier, given), given);
+}
+
+/* A row that was only changed raises 40001 by itself, when it is locked or deleted. */
 void
-selection_report_changed(const Target *target, const Row *selection)
+selection_require_current(const Target *target, const Selection *within, Comparer *identifier,
+						  const Spool *model)
+{
+	Target *latest;
+	Spool *seen;
+	Spool *current;
+	bool same_count;
+
+	if (!IsolationUsesXactSnapshot())
+		return;
+	seen = list_rows(target, within, identifier, model);
+	latest = target_freeze(target, GetLatestSnapshot(), NULL);
+	current = list_rows(latest, within, identifier, model);
+	target_thaw(latest);
+
+	same_count = spool_count(current) == spool_count(seen);
+	current = subtract(current, seen);
+	if (!same_count || spool_count(current) > 0)
+		selection_report_changed(target, within->values);
+	spool_end(current);
+	spool_end(seen);
+}
+
+void
+selection_report_changed(const Target *target, const Row *values)
 {
 	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 			errmsg("could not serialize access due to concurrent update"),
 			errdetail("The rows of table \"%s\" that match %s changed after this transaction "
 					  "took its snapshot.",
-					  target_name(target), row_describe(target, selection)),
+					  target_name(target),
+					  values != NULL ? row_describe(target, values) : "delete_within"),
 			errhint("Retry the transaction."));
 }
 
 void
 selection_require_local(const Target *target, const char *function)
 {
-	if (target->relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE || target->layout->distributed)
+	if (target->table->rd_rel->relkind == RELKIND_FOREIGN_TABLE || target->layout->distributed)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("%s cannot be used on foreign or distributed table \"%s\"", function,
 					   target_name(target)),

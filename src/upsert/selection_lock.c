@@ -22,38 +22,77 @@
 
 /* Equal values must hash alike, so a type that cannot promise that is left out of the hash. */
 static uint64
-hash_values(const Row *selection)
+hash_values(const Row *row)
 {
 	uint64 hash = 0;
 
-	for (int i = 0; i < selection->identifier->count; i++)
+	for (int i = 0; i < row->identifier->count; i++)
 	{
-		const ComparerPart *part = &selection->identifier->parts[i];
+		const ComparerPart *part = &row->identifier->parts[i];
 		const Column *column = part->column;
 		TypeCacheEntry *type =
 			lookup_type_cache(column->base_type, TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC);
 		uint64 value = 0;
 
-		if (type->eq_opr == part->equals && OidIsValid(type->hash_extended_proc))
-			value = DatumGetUInt64(OidFunctionCall2Coll(type->hash_extended_proc, part->collation,
-														selection->id_values[i].value,
-														UInt64GetDatum(0)));
+		if (!row->id_values[i].isnull && type->eq_opr == part->equals &&
+			OidIsValid(type->hash_extended_proc))
+			value =
+				DatumGetUInt64(OidFunctionCall2Coll(type->hash_extended_proc, part->collation,
+													row->id_values[i].value, UInt64GetDatum(0)));
 
 		/* By name and in any order, since a partition numbers its columns in its own way. */
-		hash +=
-			hash_bytes_extended((const unsigned char *) column->name, column->name_length, value);
+		hash += hash_bytes_extended((const unsigned char *) column->name_in_table,
+									(int) strlen(column->name_in_table), value);
 	}
 	return hash;
 }
 
-void
-selection_lock(const Target *target, const Row *selection)
+/* A partition's rows are its parent's too, so both take the same locks. */
+static LOCKTAG
+table_lock(const Target *target, LockSpace space)
 {
-	/* A partition's rows are its parent's too, so both take the same locks. */
-	Oid root = catalog_partition_root(target->relation);
-	uint64 hash = hash_combine64(hash_values(selection), hash_bytes_uint32_extended(root, 0));
-	LOCKTAG values = locks_tag(SPACE_VALUES, hash);
-	LOCKTAG table = locks_tag(SPACE_ALL_VALUES, root);
+	return locks_tag(space, catalog_partition_root(target->table));
+}
+
+static LOCKTAG
+values_lock(const Target *target, const Row *row)
+{
+	uint64 table = hash_bytes_uint32_extended(catalog_partition_root(target->table), 0);
+
+	return locks_tag(SPACE_VALUES, hash_combine64(hash_values(row), table));
+}
+
+void
+selection_lock_deletions(const Target *target)
+{
+	LOCKTAG table = table_lock(target, SPACE_DELETIONS);
+
+	locks_take(&table, ExclusiveLock);
+}
+
+/* A caller who kept one value's lock while it waited for the table's could deadlock. */
+void
+selection_lock_all(const Target *target, const List *rows)
+{
+	LOCKTAG table = table_lock(target, SPACE_ALL_VALUES);
+	ListCell *cell;
+
+	locks_take(&table, ExclusiveLock);
+	foreach (cell, rows)
+	{
+		LOCKTAG values = values_lock(target, lfirst(cell));
+
+		CHECK_FOR_INTERRUPTS();
+		locks_take(&values, ExclusiveLock);
+		locks_release(&values, ExclusiveLock);
+	}
+}
+
+void
+selection_lock(const Target *target, Row *row)
+{
+	LOCKTAG values = values_lock(target, row);
+	LOCKTAG table = table_lock(target, SPACE_ALL_VALUES);
 
 	if (compat_lock_held(&values, ExclusiveLock))
 		return;
@@ -61,9 +100,7 @@ selection_lock(const Target *target, const Row *selection)
 	/* A savepoint's rollback refunds nothing, which only brings the lock on all values sooner. */
 	if (!locks_spend(SPACE_VALUES))
 	{
-		locks_take(&table, ExclusiveLock);
-		locks_take(&values, ExclusiveLock);
-		locks_release(&values, ExclusiveLock);
+		selection_lock_all(target, list_make1(row));
 		return;
 	}
 

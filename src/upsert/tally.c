@@ -77,15 +77,19 @@ add_to_sum(const Target *target, Tally *sum, Tally *tally)
 	tally->summed_in = sum;
 }
 
-static bool
-same_identifier(const Row *a, const Row *b)
+static int
+compare_for_locking(const void *a, const void *b, void *lock_order)
 {
-	return row_compare(a, b) == 0;
+	return row_compare(bulk_locked_as(lfirst((const ListCell *) a), lock_order),
+					   bulk_locked_as(lfirst((const ListCell *) b), lock_order));
 }
 
-/* One sum for each run of sorted Tallies that are for the same row. */
+/*
+ * One sum for each run of sorted Tallies that are for the same row.  With "lock_order",
+ * that may be through different indexes.
+ */
 static List *
-sum_runs(const Target *target, const List *tallies, bool (*same)(const Row *, const Row *))
+sum_runs(const Target *target, const List *tallies, Comparer *lock_order)
 {
 	List *sums = NIL;
 	Tally *sum = NULL;
@@ -96,7 +100,9 @@ sum_runs(const Target *target, const List *tallies, bool (*same)(const Row *, co
 		Tally *tally = lfirst(cell);
 
 		/* A column that one identifier matches on may be counted under another. */
-		if (sum != NULL && same(&sum->row, &tally->row) &&
+		if (sum != NULL &&
+			row_compare(bulk_locked_as(&sum->row, lock_order),
+						bulk_locked_as(&tally->row, lock_order)) == 0 &&
 			!bms_overlap(sum->row.identifier->columns, tally->counted))
 			add_to_sum(target, sum, tally);
 		else
@@ -177,13 +183,13 @@ is_there(const Target *target, QueryKind kind, Tally *tally)
 static bool
 update(const Target *target, Tally *tally, const Bitmapset *shown)
 {
-	Form_pg_class class = target->relation->rd_rel;
+	bool has_policies = target->table->rd_rel->relrowsecurity;
 
 	if (try_update(target, tally, shown))
 		return true;
 
 	/* A policy or a rule can keep an UPDATE from a row that a SELECT shows. */
-	if (!(class->relrowsecurity || class->relhasrules) || !is_there(target, QUERY_SELECT, tally))
+	if (!(has_policies || target->layout->has_rules) || !is_there(target, QUERY_SELECT, tally))
 		return false;
 
 	/* It may have been created just now.  Once it is locked, a miss can only be a skip. */
@@ -192,7 +198,7 @@ update(const Target *target, Tally *tally, const Bitmapset *shown)
 		if (try_update(target, tally, shown))
 			return true;
 	}
-	else if (!class->relrowsecurity || !is_there(target, QUERY_SELECT, tally))
+	else if (!has_policies || !is_there(target, QUERY_SELECT, tally))
 		return false;
 	bulk_report_skipped(target, &tally->row, "update");
 	pg_unreachable();
@@ -224,7 +230,7 @@ create(const Target *target, const List *missing, const Bitmapset *shown, bool a
 			report_missing(target, &tally->row);
 		rows = lappend(rows, row_to_write(target, tally, true));
 	}
-	bulk_insert(target, rows, shown, attempt);
+	insert_rows(target, rows, shown, attempt);
 	foreach (cell, missing)
 	{
 		Tally *tally = lfirst(cell);
@@ -249,12 +255,15 @@ static void
 apply_many(const Target *target, const List *sums, const Bitmapset *shown, bool create_missing)
 {
 	Comparer *lock_order = identifier_for_locking(target);
+	const Bitmapset *to_order = bulk_columns_to_order(sums, lock_order);
+	Bitmapset *counted = NULL;
 	List *missing = NIL;
 	List *existing = NIL;
 	List *taken;
 	ListCell *cell;
 
-	bulk_probe(target, sums, lock_order);
+	target = query_begin_statement(target);
+	bulk_read(target, QUERY_SELECT, sums, to_order);
 	foreach (cell, sums)
 	{
 		Tally *sum = lfirst(cell);
@@ -266,16 +275,19 @@ apply_many(const Target *target, const List *sums, const Bitmapset *shown, bool 
 	}
 
 	taken = create(target, missing, shown, create_missing, 1);
-	if (taken != NIL)
-	{
-		existing = list_concat(existing, taken);
-		rows_sort(existing);
-		bulk_probe(target, existing, lock_order);
-	}
+	bulk_read(target, QUERY_SELECT, taken, to_order);
+	existing = list_concat(existing, taken);
+	if (existing != NIL)
+		qsort_arg(existing->elements, list_length(existing), sizeof(ListCell), compare_for_locking,
+				  lock_order);
 
-	bulk_sort_for_locking(existing, lock_order);
-	foreach (cell, sum_runs(target, existing, bulk_same_stored_row))
+	foreach (cell, existing)
+		counted = bms_add_members(counted, ((Tally *) lfirst(cell))->counted);
+	query_announce_update(target, ((Row *) linitial(sums))->identifier, counted);
+	foreach (cell, sum_runs(target, existing, lock_order))
 		apply_one(target, lfirst(cell), shown, create_missing);
+	query_announce_update(target, ((Row *) linitial(sums))->identifier, counted);
+	query_end_statement();
 }
 
 void
@@ -287,7 +299,7 @@ tallies_apply(const Target *target, List *tallies, bool create_missing)
 	if (list_length(tallies) > 1)
 	{
 		rows_sort(tallies);
-		sums = sum_runs(target, tallies, same_identifier);
+		sums = sum_runs(target, tallies, NULL);
 	}
 
 	if (list_length(sums) == 1)

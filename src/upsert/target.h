@@ -1,102 +1,24 @@
 /*
  * target.h
- *	  A caller's table: its columns, and the ways to tell its rows apart.
- *
- * A row's identifier is the columns by which it is found, such as those of a unique
- * index.  The word "key" is left to idempotency keys.  Sets of columns are Bitmapsets
- * of attribute numbers.
+ *	  One call's use of a caller's table.
  */
 #ifndef IDEMPOTENCY_TARGET_H
 #define IDEMPOTENCY_TARGET_H
 
-#include "lib/ilist.h"
-#include "utils/rel.h"
 #include "utils/snapshot.h"
-#include "utils/sortsupport.h"
 
 #include "exec/exec.h"
+#include "upsert/layout.h"
 
-/* A macro because it declares its variable, as a for loop does. */
-#define foreach_column(number, set) \
-	for (int number = -1; ((number) = bms_next_member(set, number)) >= 0;)
-
-typedef struct Column
-{
-	int number;
-	const char *name; /* NULL for a dropped column */
-	int name_length;
-	Oid type;
-	int32 typmod;
-	Oid collation;
-	Oid base_type; /* under any domains */
-	int32 base_typmod;
-	int16 length;
-	bool by_value;
-	bool not_null;
-	bool generated;
-	bool always_identity;
-} Column;
-
-typedef struct ComparerPart
-{
-	const Column *column;
-	Oid collation;
-	Oid equals;
-	Oid less; /* invalid in an identifier that is only matched */
-	SortSupportData order;
-} ComparerPart;
-
-/* Columns and the operators that compare rows by them: an identifier, or a version. */
-typedef struct Comparer
-{
-	Oid index; /* invalid unless a unique index enforces it */
-	Bitmapset *columns;
-	const char *flaw; /* why its index cannot identify rows, or NULL */
-	bool primary;
-	int count;
-	ComparerPart parts[FLEXIBLE_ARRAY_MEMBER];
-} Comparer;
-
-/* Unquoted, because what needs quotes depends on a setting and on the server's version. */
-typedef struct TableName
-{
-	const char *schema;
-	const char *table;
-} TableName;
-
-/*
- * What is remembered of a table between calls: facts and plans.  Whatever holds a
- * function's running state is in the Target, since an error or a nested call can
- * leave that state unfit for another use.
- */
-typedef struct Layout
-{
-	dlist_node recent;
-	MemoryContext context;
-	Oid relid;
-	int users; /* calls in progress; a trigger can start another */
-	bool stale;
-	bool names_user_objects; /* types, operators or collations that can be renamed */
-	TableName name;
-	const char *sql_name;
-	int column_count;
-	Column *columns;
-	Bitmapset *all_columns;
-	List *unique; /* a Comparer for each unique index, the primary key first */
-	bool has_deferrable_index;
-	bool distributed; /* by Citus, as a reference table too */
-	dlist_head plans; /* see query.c */
-	MemoryContextCallback drop_plans;
-} Layout;
-
-/* One call's use of a table. */
 typedef struct Target
 {
 	Layout *layout;
 	Relation relation;
-	Snapshot snapshot;		 /* for reads; NULL takes one as any statement does */
-	bool postpones_triggers; /* see query_postpone_triggers */
-	List *unique;			 /* copies of the layout's, since each keeps its SortSupport's state */
+	Relation table;				/* the same, unless that is an automatically updatable view */
+	List *chain;				/* from the one to the other */
+	Snapshot snapshot;			/* for reads; NULL takes one as any statement does */
+	bool postpones_triggers;	/* see query_begin_statement */
+	List *unique;				/* copies of the layout's, since they keep running state */
 	JsonConverter **converters; /* by column, each made on first use */
 } Target;
 
@@ -106,28 +28,47 @@ extern Target *target_open(Oid relid, LOCKMODE lock);
 /* Closes the table, and keeps its lock. */
 extern void target_close(Target *target);
 
-/* A table's name as it is recorded with an idempotency key. */
-extern TableName target_recorded_name(Oid relid);
+/*
+ * A copy that reads with one snapshot until target_thaw.  It sees all that this
+ * transaction has done, or with "command" only what it did before that.
+ */
+extern Target *target_freeze(const Target *target, Snapshot snapshot, const CommandId *command);
+extern void target_thaw(Target *frozen);
 
-/* The column of that name, or 42703 that says in which "place" it stood.  Without one, NULL. */
-extern const Column *target_find_column(const Target *target, const char *name, int length,
-										const char *place);
+/* The column of that name, or 42703 that says in which "place" it stood. */
+extern const Column *target_require_column(const Target *target, const char *name, int length,
+										   const char *place);
 
 /* The Columns that a text[] argument names, or NIL for NULL. */
 extern List *target_arg_columns(const Target *target, FunctionCallInfo fcinfo, int n,
 								const char *name);
 
-/* What reads a column's values from JSON, for this call. */
+/* The numbers of a List of Column. */
+extern Bitmapset *columns_as_set(const List *columns);
+
+/* What reads a column's values from JSON or text, for this call. */
 extern JsonConverter *target_converter(const Target *target, const Column *column);
 
 /* Quoted names with commas between them, for messages. */
 extern char *target_column_names(const Target *target, const Bitmapset *columns);
+
+/* Whether the caller may select all of these columns. */
+extern bool target_may_read(const Target *target, const Bitmapset *columns);
 
 /* The column with this attribute number. */
 static inline const Column *
 target_column(const Target *target, int number)
 {
 	return &target->layout->columns[number - 1];
+}
+
+/* What an INSERT gives a column that it leaves out, or NULL.  A computed column has none. */
+static inline Node *
+target_column_default(const Target *target, const Column *column)
+{
+	return bms_is_member(column->number, target->layout->computed)
+			   ? NULL
+			   : view_column_default(target->chain, column->number);
 }
 
 /* The table's name, for messages. */
@@ -141,12 +82,12 @@ target_name(const Target *target)
 static inline bool
 target_has_heirs(const Target *target)
 {
-	return target->relation->rd_rel->relkind == RELKIND_RELATION &&
-		   target->relation->rd_rel->relhassubclass;
+	return target->table->rd_rel->relkind == RELKIND_RELATION &&
+		   target->table->rd_rel->relhassubclass;
 }
 
-/* comparer.c.  Fills in layout->unique. */
-extern void comparers_load(Layout *layout, Relation relation);
+/* comparer.c.  A Comparer with room for this many parts, and none yet. */
+extern Comparer *comparer_make(int parts);
 
 /* Copies of some Comparers, in the current memory context. */
 extern List *comparers_copy(const List *comparers);
@@ -157,24 +98,18 @@ extern Comparer *comparer_for_equality(const Target *target, const Bitmapset *co
 /* Orders rows by a List of Column, the most significant first. */
 extern Comparer *comparer_for_versions(const List *columns);
 
-/* Matches as one Comparer does, and on the other columns of another. */
-extern Comparer *comparer_extended(const Comparer *comparer, const Comparer *more);
-
 /* Compares two rows' values for its parts.  NULL comes before every value. */
 extern int comparer_compare(Comparer *comparer, const NullableDatum *a, const NullableDatum *b);
 
-/* identifier.c.  The unique index on exactly these columns, or NULL. */
-extern Comparer *identifier_find(const Target *target, const Bitmapset *columns);
+/* identifier.c.  The plain unique index on exactly these columns, or NULL. */
+extern Comparer *identifier_plain(const Target *target, const Bitmapset *columns);
 
-/* The same, or 42P10. */
+/* The same, or else the one unique index of any kind over them, or 42P10. */
 extern Comparer *identifier_require(const Target *target, const Bitmapset *columns);
 
 /* The unique index that key_columns names.  That may leave out the columns of "implied". */
 extern Comparer *identifier_from_arg(const Target *target, FunctionCallInfo fcinfo, int n,
 									 const Bitmapset *implied);
-
-/* A unique index on some of these columns, or NULL. */
-extern Comparer *identifier_within(const Target *target, const Bitmapset *columns);
 
 /* The unique index in whose order every call locks existing rows, or NULL. */
 extern Comparer *identifier_for_locking(const Target *target);

@@ -64,7 +64,7 @@ idempotency_top_growth(PG_FUNCTION_ARGS)
 	result_set_begin(fcinfo);
 	target = target_open(relid, AccessShareLock);
 	amount_check_column(
-		target_find_column(target, VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name), "column_name"));
+		target_require_column(target, VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name), "column_name"));
 
 	table = quote_qualified_identifier(target->layout->name.schema, target->layout->name.table);
 	(void) sql_run(report, lengthof(types), types,

@@ -2,213 +2,273 @@
  * upsert.c
  *	  Writing rows as absolute state, in the phases of bulk.c.
  *
- * An existing row is compared under its lock, so that the version it was judged
- * against is the one that gets replaced.
+ * An existing row is compared under its lock, so that the version it was judged against is
+ * the one that gets replaced.  Each phase takes all the rows before the next begins, so
+ * the order of locks holds across the chunks of a large call too.
  */
 #include "postgres.h"
-
-#include "miscadmin.h"
 
 #include "upsert/bulk.h"
 #include "upsert/upsert.h"
 
-typedef enum Verdict
+/* One pass through the phases.  Each spool is the input of a later one. */
+typedef struct Round
 {
-	VERDICT_WRITE,
-	VERDICT_UNCHANGED,
-	VERDICT_STALE
-} Verdict;
+	Upsert *upsert;
+	int attempt;
+	Comparer *lock_order; /* NULL if that is the order of the identifier */
+	Comparer *given_order;
+	Spool *existing;
+	Spool *contested; /* locked rows whose updates must go in a certain order */
+	Spool *missing;	  /* for the next round */
+	MemoryContext context;
+	Bitmapset *updated_columns;
+} Round;
 
-typedef struct Change
+void
+upsert_read_args(Upsert *upsert, FunctionCallInfo fcinfo, int n)
 {
-	Row *row;
-	Bitmapset *written;
-} Change;
+	static const char *const tie_rules[] = {"error", "keep", "overwrite", NULL};
+	List *version;
 
-/*
- * Decides between a Row and what is stored for it.  The columns that identify it, and
- * identity columns, are "written" only when they differ, as few callers may update them.
- */
-static Verdict
-judge(const Upsert *upsert, const Row *row, Bitmapset **written)
-{
-	int order = upsert->version != NULL ? merge_compare_versions(upsert, row, row->stored) : 1;
-	bool differs = false;
-
-	CHECK_FOR_INTERRUPTS();
-	if (order < 0)
-		return VERDICT_STALE;
-	if (order == 0)
-	{
-		const Column *column = row_difference(upsert->target, row, row->stored);
-
-		if (column == NULL)
-			return VERDICT_UNCHANGED;
-		if (upsert->on_tie == TIE_KEEP)
-			return VERDICT_STALE;
-		if (upsert->on_tie == TIE_ERROR)
-			merge_report_tie(upsert, row, row->stored, column);
-	}
-
-	*written = NULL;
-	foreach_column (number, row->columns)
-	{
-		const Column *column = target_column(upsert->target, number);
-		const NullableDatum *given = row_value(row, number);
-		const NullableDatum *stored = row_value(row->stored, number);
-
-		if ((column->always_identity || bms_is_member(number, row->identifier->columns)) &&
-			values_alike(column, given, stored))
-			continue;
-		*written = bms_add_member(*written, number);
-		differs = differs || !values_identical(column, given, stored);
-	}
-	return differs ? VERDICT_WRITE : VERDICT_UNCHANGED;
+	upsert->on_tie = (TieRule) arg_option(fcinfo, n + 2, "on_tie", tie_rules);
+	upsert->identifier = identifier_from_arg(upsert->target, fcinfo, n, NULL);
+	version = target_arg_columns(upsert->target, fcinfo, n + 1, "version");
+	if (version != NIL)
+		upsert->version = comparer_for_versions(version);
 }
 
-/* By the columns that they write, and then as given. */
-static int
-compare_changes(const ListCell *first, const ListCell *second)
-{
-	const Change *a = lfirst(first);
-	const Change *b = lfirst(second);
-	int order = bms_compare(a->written, b->written);
-
-	CHECK_FOR_INTERRUPTS();
-	return order != 0 ? order : a->row->place.position - b->row->place.position;
-}
-
-/* The rows are locked already, so those with the same columns can go together. */
 static void
-update(Upsert *upsert, List *changes)
+try_again(const Round *round, Row *row)
 {
-	List *rows = NIL;
-	ListCell *cell;
-
-	list_sort(changes, compare_changes);
-	foreach (cell, changes)
-	{
-		const Change *change = lfirst(cell);
-		RowQuery query = {.kind = QUERY_UPDATE,
-						  .identifier = change->row->identifier,
-						  .written = change->written};
-
-		rows = lappend(rows, change->row);
-		if (lnext(changes, cell) != NULL &&
-			bms_equal(change->written, ((Change *) lfirst(lnext(changes, cell)))->written))
-			continue;
-		if (query_run(upsert->target, &query, rows, NULL).affected != (uint64) list_length(rows))
-			bulk_report_skipped(upsert->target, list_length(rows) == 1 ? change->row : NULL,
-								"update");
-		upsert->updated += list_length(rows);
-		rows = NIL;
-	}
+	spool_add(round->missing, row, row->id_values);
 }
 
-/* Counts or writes each Row that has a "stored" one, and returns the others. */
+/* Returns the Rows that there is work to do for. */
 static List *
-apply_verdicts(Upsert *upsert, const List *rows, bool may_write)
+find_rows(const Round *round, List *rows, const Bitmapset *to_order)
 {
-	List *changes = NIL;
+	Upsert *upsert = round->upsert;
 	List *left = NIL;
 	ListCell *cell;
 
-	foreach (cell, rows)
+	if (upsert->locks_unchanged)
 	{
-		Row *row = lfirst(cell);
-		Change change = {0};
-		Verdict verdict = VERDICT_WRITE;
-
-		if (row->stored != NULL)
-		{
-			change.row = merge_against_stored(upsert, row);
-			verdict = judge(upsert, change.row, &change.written);
-		}
-		if (verdict == VERDICT_STALE)
-			upsert->stale++;
-		else if (verdict == VERDICT_UNCHANGED)
-			upsert->unchanged++;
-		else if (row->stored == NULL || !may_write)
-			left = lappend(left, row);
-		else
-			changes = lappend(changes, memcpy(palloc(sizeof(Change)), &change, sizeof(Change)));
+		bulk_read(upsert->target, QUERY_SELECT, rows, to_order);
+		return rows;
 	}
-	update(upsert, changes);
+	bulk_read(upsert->target, QUERY_SELECT, rows,
+			  bms_union(verdict_columns(upsert, rows), to_order));
+	foreach (cell, rows)
+		if (((Row *) lfirst(cell))->stored == NULL || verdict_reach(upsert, lfirst(cell)) != NULL)
+			left = lappend(left, lfirst(cell));
 	return left;
 }
 
-/*
- * Returns the Rows that turned out to be missing.  Locking takes the right to
- * update, which a row that needs no update must not depend on.
- */
-static List *
-write_existing(Upsert *upsert, const List *rows)
+/* Phase 2, for Rows that have been looked for. */
+static void
+insert_missing(const Round *round, const List *rows, const Bitmapset *to_order)
 {
-	const Target *target = upsert->target;
-	Bitmapset *columns = rows_columns(rows);
-	List *left;
-
-	bulk_read(target, bulk_lock_if_allowed(target), rows, columns);
-	left = apply_verdicts(upsert, rows, true);
-	if (left == NIL || !target->relation->rd_rel->relrowsecurity)
-		return left;
-
-	bulk_read(target, QUERY_SELECT, left, columns);
-	return apply_verdicts(upsert, left, false);
-}
-
-/* Returns the Rows that exist, in the order in which to lock them. */
-static List *
-write_missing(Upsert *upsert, List *rows, bool probed, int attempt)
-{
-	Comparer *lock_order = list_length(rows) > 1 ? identifier_for_locking(upsert->target) : NULL;
+	Upsert *upsert = round->upsert;
 	List *missing = NIL;
-	List *existing = NIL;
-	int found;
+	List *taken = NIL;
 	ListCell *cell;
 
-	if (!probed)
-		bulk_probe(upsert->target, rows, lock_order);
+	foreach (cell, rows)
+		if (((Row *) lfirst(cell))->stored == NULL)
+		{
+			(void) merge_against_stored(upsert, lfirst(cell));
+			missing = lappend(missing, lfirst(cell));
+		}
+	insert_rows(upsert->target, missing, NULL, round->attempt);
+	foreach (cell, missing)
+		if (!((Row *) lfirst(cell))->created)
+			taken = lappend(taken, lfirst(cell));
+	bulk_read(upsert->target, QUERY_SELECT, taken, to_order);
+
+	/* One that is still missing may need a unique value that an update is about to give up. */
 	foreach (cell, rows)
 	{
-		if (((Row *) lfirst(cell))->stored == NULL)
-			missing = lappend(missing, lfirst(cell));
-		else
-			existing = lappend(existing, lfirst(cell));
-	}
-	found = list_length(existing);
+		Row *row = lfirst(cell);
 
-	foreach (cell, missing)
-		(void) merge_against_stored(upsert, lfirst(cell));
-	bulk_insert(upsert->target, missing, NULL, attempt);
-	foreach (cell, missing)
-	{
-		if (((Row *) lfirst(cell))->stored == NULL)
-			existing = lappend(existing, lfirst(cell));
-		else
+		if (row->created)
 			upsert->inserted++;
+		else if (row->stored == NULL)
+			try_again(round, row);
+		else
+			spool_add(round->existing, row, bulk_locked_as(row, round->lock_order)->id_values);
 	}
-	if (list_length(existing) > found && list_length(existing) > 1)
+}
+
+static void
+note_columns(Round *round, const Change *change)
+{
+	MemoryContext chunk = MemoryContextSwitchTo(round->context);
+
+	round->updated_columns = bms_add_members(round->updated_columns, change->written);
+	MemoryContextSwitchTo(chunk);
+}
+
+static void
+announce_update(const Round *round)
+{
+	query_announce_update(round->upsert->target, round->upsert->identifier, round->updated_columns);
+}
+
+/* A policy can keep a row from being locked.  That does not matter if it needs no update. */
+static void
+settle_unlocked(const Round *round, const List *rows)
+{
+	Upsert *upsert = round->upsert;
+	ListCell *cell;
+
+	if (upsert->target->table->rd_rel->relrowsecurity)
+		bulk_read(upsert->target, QUERY_SELECT, rows, verdict_columns(upsert, rows));
+	foreach (cell, rows)
+		if (((Row *) lfirst(cell))->stored == NULL || verdict_reach(upsert, lfirst(cell)) != NULL)
+			try_again(round, lfirst(cell));
+}
+
+/* Phase 3.  Locking takes the right to update, which an unchanged row must not depend on. */
+static void
+update_existing(Round *round, const List *rows)
+{
+	Upsert *upsert = round->upsert;
+	const Target *target = upsert->target;
+	List *unlocked = NIL;
+	List *changes = NIL;
+	ListCell *cell;
+
+	bulk_read(target, bulk_lock_if_allowed(target), rows, verdict_columns(upsert, rows));
+	foreach (cell, rows)
 	{
-		rows_sort(existing);
-		bulk_probe(upsert->target, existing, lock_order);
+		Row *row = lfirst(cell);
+		Change *change = row->stored != NULL ? verdict_reach(upsert, row) : NULL;
+
+		if (row->stored == NULL)
+			unlocked = lappend(unlocked, row);
+		if (change == NULL)
+			continue;
+		note_columns(round, change);
+		if (change->contested && round->contested != NULL)
+			spool_add(round->contested, row, row_values_for(row, round->given_order));
+		else
+			changes = lappend(changes, change);
 	}
-	bulk_sort_for_locking(existing, lock_order);
-	return existing;
+	announce_update(round);
+	update_rows(upsert, changes);
+	settle_unlocked(round, unlocked);
+}
+
+/* These are locked, but our own triggers may have changed them since they were judged. */
+static void
+update_contested(const Round *round, const List *rows)
+{
+	Upsert *upsert = round->upsert;
+	List *changes = NIL;
+	ListCell *cell;
+
+	bulk_read(upsert->target, QUERY_SELECT, rows,
+			  bms_join(verdict_columns(upsert, rows), update_order_columns(upsert->target)));
+	foreach (cell, rows)
+	{
+		Row *row = lfirst(cell);
+		Change *change = row->stored != NULL ? verdict_reach(upsert, row) : NULL;
+
+		if (row->stored == NULL)
+			try_again(round, row);
+		else if (change != NULL)
+			changes = lappend(changes, change);
+	}
+	update_rows_in_order(upsert, update_order(upsert->target, changes));
+}
+
+static void
+write_round(Round *round, Spool *pending, bool known_missing)
+{
+	const Bitmapset *to_order = round->lock_order != NULL ? round->lock_order->columns : NULL;
+
+	round->existing = spool_like(pending, NULL, round->lock_order);
+	round->contested = spool_like(pending, NULL, round->given_order);
+	round->missing = spool_like(pending, NULL, round->upsert->identifier);
+
+	foreach_chunk (rows, pending)
+		insert_missing(round, known_missing ? rows : find_rows(round, rows, to_order), to_order);
+	foreach_chunk (rows, round->existing)
+		update_existing(round, rows);
+	spool_end(round->existing);
+	foreach_chunk (rows, round->contested)
+		update_contested(round, rows);
+	spool_end(round->contested);
+}
+
+static void
+write_all(Round *round, Spool *winners, bool known_missing)
+{
+	round->given_order =
+		round->upsert->version != NULL ? round->upsert->version : comparer_for_versions(NIL);
+	round->attempt = 1;
+	write_round(round, winners, known_missing);
+	while (spool_count(round->missing) > 0)
+	{
+		Spool *pending = round->missing;
+
+		if (++round->attempt > LAST_ATTEMPT)
+			bulk_report_skipped(round->upsert->target, linitial(spool_begin(pending)), "update");
+		write_round(round, pending, false);
+		spool_end(pending);
+	}
+	spool_end(round->missing);
+}
+
+/* One row has no order to keep, so it starts with phase 3, whose lock also finds it. */
+static void
+write_one(Round *round, Spool *winner)
+{
+	Spool *missing = round->missing = spool_like(winner, NULL, NULL);
+
+	foreach_chunk (rows, winner)
+		update_existing(round, rows);
+	write_all(round, missing, true);
+	spool_end(missing);
 }
 
 void
-upsert_write(Upsert *upsert, List *winners)
+upsert_write(Upsert *upsert, Spool *winners)
 {
-	/* One row has no order to keep, so its lock can serve as the probe. */
-	bool single = list_length(winners) == 1;
-	List *pending = single ? write_existing(upsert, winners) : winners;
+	const Target *target = upsert->target;
+	Round round = {.upsert = upsert, .context = CurrentMemoryContext};
 
-	for (int attempt = 1; pending != NIL; attempt++)
+	if (spool_count(winners) == 1 && upsert->locks_unchanged)
 	{
-		if (attempt > LAST_ATTEMPT)
-			bulk_report_skipped(upsert->target, linitial(pending), "update");
-		pending = write_existing(upsert, write_missing(upsert, pending, single, attempt));
-		rows_sort(pending);
+		write_one(&round, winners);
+		return;
+	}
+
+	round.lock_order = identifier_for_locking(target);
+	if (round.lock_order == upsert->identifier)
+		round.lock_order = NULL;
+	upsert->target = query_begin_statement(target);
+	write_all(&round, winners, false);
+	announce_update(&round);
+	query_end_statement();
+	upsert->target = target;
+}
+
+void
+upsert_count(Upsert *upsert, Spool *winners)
+{
+	foreach_chunk (rows, winners)
+	{
+		ListCell *cell;
+
+		bulk_read(upsert->target, QUERY_SELECT, rows, verdict_columns(upsert, rows));
+		foreach (cell, rows)
+		{
+			if (((Row *) lfirst(cell))->stored == NULL)
+				upsert->inserted++;
+			else if (verdict_reach(upsert, lfirst(cell)) != NULL)
+				upsert->updated++;
+		}
 	}
 }

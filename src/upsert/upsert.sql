@@ -25,3 +25,14 @@ LANGUAGE c VOLATILE AS 'MODULE_PATHNAME', 'idempotency_verify';
 COMMENT ON FUNCTION idempotency.verify(regclass, jsonb, text[], jsonb) IS
     'raises unless a table holds the given rows';
 
+
+CREATE FUNCTION idempotency.sync(
+    target regclass, source text, params jsonb = '[]', key_columns text[] = NULL,
+    version text[] = NULL, on_tie text = 'error', insert_only text[] = NULL,
+    delete_within text = NULL, max_deleted bigint = NULL, dry_run boolean = false,
+    OUT inserted bigint, OUT updated bigint, OUT unchanged bigint, OUT stale bigint,
+    OUT deleted bigint)
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_sync';
+COMMENT ON FUNCTION idempotency.sync(
+    regclass, text, jsonb, text[], text[], text, text[], text, bigint, boolean) IS
+    'writes the rows of a query as absolute state, and may delete the others';

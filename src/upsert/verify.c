@@ -26,7 +26,7 @@ verify_row(const Target *target, const Row *row)
 				errdetail("It was given as %s.", place_name(row->place)),
 				errhint("Write the rows again, for example with put."));
 
-	column = row_difference(target, row, row->stored);
+	column = row_difference(target, row, row->stored, NULL);
 	if (column != NULL)
 		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
 				errmsg("verification failed: column \"%s\" of row %s in table \"%s\" is %s, "
@@ -38,19 +38,19 @@ verify_row(const Target *target, const Row *row)
 }
 
 static void
-verify_no_others(const Target *target, Row *within, Comparer *identifier, List *rows)
+verify_no_others(const Target *target, const Selection *within, Comparer *identifier, List *rows)
 {
 	List *others;
 
 	rows_sort(rows);
-	others = selection_others(selection_read_identifiers(target, within, identifier), rows);
+	others = spool_begin(selection_others(target, within, identifier, spool_of_list(rows)));
 	if (others != NIL)
 		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
 				errmsg("verification failed: table \"%s\" has the unexpected row %s",
 					   target_name(target), row_describe(target, linitial(others))),
 				errdetail_plural("%d row that matches %s was not given.",
 								 "%d rows that match %s were not given.", list_length(others),
-								 list_length(others), row_describe(target, within)),
+								 list_length(others), row_describe(target, within->values)),
 				errhint("Write the set again, for example with converge."));
 }
 
@@ -59,24 +59,25 @@ idempotency_verify(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 0, "target"));
 	Jsonb *json = DatumGetJsonbP(arg_required(fcinfo, 1, "rows"));
-	JsonbContainer *values = arg_given(fcinfo, 3) ? json_arg_object(fcinfo, 3, "within") : NULL;
+	JsonbContainer *object = arg_given(fcinfo, 3) ? json_arg_object(fcinfo, 3, "within") : NULL;
 	Target *target = target_open(relid, AccessShareLock);
-	Row *within = values != NULL ? selection_make(target, values, "within") : NULL;
+	Row *values = object != NULL ? row_read(target, object, (Place){"within", 0}) : NULL;
 	Comparer *identifier =
-		identifier_from_arg(target, fcinfo, 2, within != NULL ? within->columns : NULL);
-	List *rows = rows_read(target, json, within, identifier);
+		identifier_from_arg(target, fcinfo, 2, values != NULL ? values->columns : NULL);
+	Selection *within = values != NULL ? selection_of_values(target, values, identifier) : NULL;
+	List *rows = rows_read(target, json, values, identifier);
 	ListCell *cell;
 
 	/* One snapshot, so that the rows are right together and not each at its own time. */
-	target->snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	Target *frozen = target_freeze(target, GetTransactionSnapshot(), NULL);
 
-	bulk_read(target, QUERY_SELECT, rows, rows_columns(rows));
+	bulk_read(frozen, QUERY_SELECT, rows, rows_columns(rows));
 	foreach (cell, rows)
-		verify_row(target, lfirst(cell));
+		verify_row(frozen, lfirst(cell));
 	if (within != NULL)
-		verify_no_others(target, within, identifier, rows);
+		verify_no_others(frozen, within, identifier, rows);
 
-	UnregisterSnapshot(target->snapshot);
+	target_thaw(frozen);
 	target_close(target);
 	PG_RETURN_VOID();
 }

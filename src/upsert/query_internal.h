@@ -1,0 +1,111 @@
+/*
+ * query_internal.h
+ *	  What the query_*.c files share.
+ */
+#ifndef IDEMPOTENCY_QUERY_INTERNAL_H
+#define IDEMPOTENCY_QUERY_INTERNAL_H
+
+#include "nodes/pathnodes.h"
+#include "utils/plancache.h"
+
+#include "upsert/query.h"
+
+/*
+ * The relation in which a statement for many rows finds them, and its columns.  The names
+ * must not hide any that a caller's condition uses.
+ */
+#define GIVEN_ROWS "given rows"
+#define GIVEN_PLACE "given place"
+#define GIVEN_VALUE "given %d"
+
+/*
+ * One form of a query.  Its parameters are first those of its selection.  A Row's inputs are
+ * its identifier's values but for the nulls, and then its "written" columns.  They are further
+ * parameters in the form for one Row, and columns of GIVEN_ROWS in the form for many.
+ */
+typedef struct QueryForm
+{
+	RowQuery query;
+	bool many;
+	Bitmapset *null_parts; /* of the identifier: no operator matches a null */
+	Bitmapset *null_parts_within;
+} QueryForm;
+
+typedef struct QueryInput
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+} QueryInput;
+
+/* One run of a form, for "count" Rows from position "first" on. */
+typedef struct QueryRun
+{
+	const QueryForm *form;
+	CachedPlanSource *source;
+	ParamListInfo params;
+	QueryEnvironment *given_rows;
+	const List *rows;
+	int first;
+	int count;
+	List **results;
+	Spool *listed; /* in place of results */
+} QueryRun;
+
+/* Whether it is a SELECT, which returns each row's position before its columns. */
+static inline bool
+query_is_read(const RowQuery *query)
+{
+	return query->kind <= QUERY_LOCK;
+}
+
+static inline bool
+query_is_insert(const RowQuery *query)
+{
+	return query->kind >= QUERY_INSERT && query->kind <= QUERY_INSERT_UNLESS_SAME;
+}
+
+/* How many parts of the identifier it compares with a Row's. */
+static inline int
+query_matched_parts(const RowQuery *query)
+{
+	return query->kind == QUERY_LIST || query_is_insert(query) ? 0 : query->identifier->count;
+}
+
+/* query.c.  Runs the form for many Rows, even for none. */
+extern QueryEffect query_run_together(const Target *target, QueryRun *run);
+
+/* query_text.c.  How many inputs a Row has. */
+extern int query_input_count(const QueryForm *form);
+
+/* Their types. */
+extern QueryInput *query_inputs(const Target *target, const QueryForm *form);
+
+/*
+ * Its SQL, which takes "params" parameters.  Those after them stand for the index
+ * expressions that are added to "trees".
+ */
+extern char *query_text(const Target *target, const QueryForm *form, int params, List **trees);
+
+/* The name by which that SQL refers to the target. */
+extern const char *query_alias(const Target *target, const QueryForm *form);
+
+/* query_plans.c.  The statement for a run, whose "params" have their types. */
+extern CachedPlanSource *query_prepare(const Target *target, const QueryRun *run);
+
+/* Drops it, unless it is one that is kept. */
+extern void query_release(CachedPlanSource *source);
+
+/* query_planner.c.  GetCachedPlan, with a plan whose cost follows the number of Rows. */
+extern CachedPlan *query_plan(const Target *target, const QueryRun *run, ResourceOwner owner);
+
+/* query_partitions.c.  Call it for the table and each partition, as the planner opens them. */
+extern void query_prune_partitions(PlannerInfo *root, RelOptInfo *table, const QueryRun *run);
+
+/* query_executor.c.  Raises 40001 if the table's name has come to mean another table. */
+extern QueryEffect query_execute(const Target *target, const QueryRun *run);
+
+/* An error context callback that shows a statement's text. */
+extern void query_name_statement(void *text);
+
+#endif
