@@ -95,7 +95,7 @@ bulk_locked_as(const Row *row, Comparer *lock_order)
 {
 	if (lock_order == NULL || row->identifier == lock_order || row->stored == NULL)
 		return row;
-	if (row->stored->identifier == NULL)
+	if (row->stored->identifier != lock_order)
 		row_identify_stored(row->stored, lock_order);
 	return row->stored;
 }

@@ -38,6 +38,17 @@ extern void bulk_check_computed(const Target *target, const Row *row, const Row 
 /* Whether row security applies to the caller's statements on the target. */
 extern bool bulk_row_security_applies(const Target *target);
 
+/* range.c.  What one call has learnt of how its rows lie among the table's.  Start it at zero. */
+typedef struct RangeHistory
+{
+	int64 pause;
+	int64 chunks_to_skip;
+} RangeHistory;
+
+/* bulk_read without locks, for the next chunk of Rows that are sorted and distinct. */
+extern void range_read(const Target *target, RangeHistory *history, const List *rows,
+					   const Bitmapset *columns);
+
 /*
  * insert.c.  Inserts Rows that are sorted by identifier.  Those that it "created" get the
  * identifier's and the "returned" columns as "stored".  The others met a conflict.  The

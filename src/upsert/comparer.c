@@ -88,16 +88,22 @@ prepare_order(ComparerPart *part, MemoryContext context)
 }
 
 int
+comparer_compare_part(Comparer *comparer, int n, const NullableDatum *a, const NullableDatum *b)
+{
+	ComparerPart *part = &comparer->parts[n];
+
+	if (part->order.comparator == NULL)
+		prepare_order(part, GetMemoryChunkContext(comparer));
+	return ApplySortComparator(a[n].value, a[n].isnull, b[n].value, b[n].isnull, &part->order);
+}
+
+int
 comparer_compare(Comparer *comparer, const NullableDatum *a, const NullableDatum *b)
 {
 	for (int i = 0; i < comparer->count; i++)
 	{
-		ComparerPart *part = &comparer->parts[i];
-		int order;
+		int order = comparer_compare_part(comparer, i, a, b);
 
-		if (part->order.comparator == NULL)
-			prepare_order(part, GetMemoryChunkContext(comparer));
-		order = ApplySortComparator(a[i].value, a[i].isnull, b[i].value, b[i].isnull, &part->order);
 		if (order != 0)
 			return order;
 	}

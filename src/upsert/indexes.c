@@ -91,6 +91,8 @@ load_parts(const IndexLoad *load, Comparer *comparer, Relation index, List *expr
 		part->collation = index->rd_indcollation[i];
 		part->equals = get_opfamily_member(family, type, type, BTEqualStrategyNumber);
 		part->less = get_opfamily_member(family, type, type, BTLessStrategyNumber);
+		part->at_least = get_opfamily_member(family, type, type, BTGreaterEqualStrategyNumber);
+		part->at_most = get_opfamily_member(family, type, type, BTLessEqualStrategyNumber);
 		if (Max(Max(family, part->collation), part->type) >= FirstNormalObjectId)
 			load->layout->names_user_objects = true;
 		comparer->count++;

@@ -53,6 +53,8 @@ typedef struct ComparerPart
 	Oid collation;
 	Oid equals;
 	Oid less; /* invalid in an identifier that is only matched */
+	Oid at_least; /* these two only in an index that has them */
+	Oid at_most;
 	SortSupportData order;
 } ComparerPart;
 

@@ -58,6 +58,13 @@ get_inputs(const RowQuery *query, const Row *row, Datum *values, bool *nulls)
 	}
 }
 
+static ParamExternData
+part_as_param(const Row *row, int part)
+{
+	return (ParamExternData){row->id_values[part].value, row->id_values[part].isnull,
+							 PARAM_FLAG_CONST, row->identifier->parts[part].type};
+}
+
 /* The selection's parameters, and room for "more". */
 static ParamListInfo
 make_params(const Selection *within, int more)
@@ -70,11 +77,7 @@ make_params(const Selection *within, int more)
 		count = values != NULL ? values->identifier->count : within->params->numParams;
 	params = makeParamList(count + more);
 	for (int i = 0; i < count; i++)
-		params->params[i] =
-			values == NULL
-				? within->params->params[i]
-				: (ParamExternData){values->id_values[i].value, values->id_values[i].isnull,
-									PARAM_FLAG_CONST, values->identifier->parts[i].type};
+		params->params[i] = values != NULL ? part_as_param(values, i) : within->params->params[i];
 	return params;
 }
 
@@ -256,4 +259,23 @@ query_list(const Target *target, const Selection *within, Comparer *identifier, 
 	query_release(run.source);
 	if (target->layout->distributed)
 		AtEOXact_GUC(true, level);
+}
+
+List *
+query_range(const Target *target, const Row *first, const Row *last, int part,
+			const Bitmapset *columns, int limit)
+{
+	QueryForm form = {
+		.query = {.kind = QUERY_RANGE, .identifier = first->identifier, .returned = columns},
+		.range_part = part};
+	List *rows = NIL;
+	QueryRun run = {.form = &form, .params = makeParamList(part + 2), .results = &rows, .limit = limit};
+
+	for (int i = 0; i <= part; i++)
+		run.params->params[i] = part_as_param(first, i);
+	run.params->params[part + 1] = part_as_param(last, part);
+	run.source = query_prepare(target, &run);
+	(void) query_execute(target, &run);
+	query_release(run.source);
+	return rows;
 }

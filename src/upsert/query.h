@@ -10,6 +10,7 @@
 typedef enum QueryKind
 {
 	QUERY_LIST, /* only for query_list */
+	QUERY_RANGE, /* only for query_range */
 	QUERY_SELECT,
 	QUERY_SELECT_TWO, /* enough to tell one match from several */
 	QUERY_LOCK,
@@ -61,6 +62,13 @@ extern QueryEffect query_run(const Target *target, const RowQuery *query, const 
  */
 extern void query_list(const Target *target, const Selection *within, Comparer *identifier,
 					   Spool *into);
+
+/*
+ * At most "limit" stored rows whose identifiers equal those of two Rows before this part,
+ * and lie between them in it.  None of those values may be null.
+ */
+extern List *query_range(const Target *target, const Row *first, const Row *last, int part,
+						 const Bitmapset *columns, int limit);
 
 /*
  * query_statement.c.  The writes through the Target that this returns count as one statement:

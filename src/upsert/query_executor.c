@@ -100,7 +100,7 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	MemoryContextSwitchTo(executor);
 	if (rows->frees_rows)
 		MemoryContextReset(rows->context);
-	return true;
+	return run->limit == 0 || list_length(*run->results) < run->limit;
 }
 
 static void

@@ -29,6 +29,7 @@ typedef struct QueryForm
 	bool many;
 	Bitmapset *null_parts; /* of the identifier: no operator matches a null */
 	Bitmapset *null_parts_within;
+	int range_part; /* for QUERY_RANGE, whose parameters are the parts up to it, and its end */
 } QueryForm;
 
 typedef struct QueryInput
@@ -49,6 +50,7 @@ typedef struct QueryRun
 	int first;
 	int count;
 	List **results;
+	int limit; /* of the results, or 0 */
 	Spool *listed; /* in place of results */
 } QueryRun;
 
@@ -69,7 +71,7 @@ query_is_insert(const RowQuery *query)
 static inline int
 query_matched_parts(const RowQuery *query)
 {
-	return query->kind == QUERY_LIST || query_is_insert(query) ? 0 : query->identifier->count;
+	return query->kind <= QUERY_RANGE || query_is_insert(query) ? 0 : query->identifier->count;
 }
 
 /* query.c.  Runs the form for many Rows, even for none. */

@@ -35,6 +35,7 @@ typedef struct KeptPlan
 	/* What decides the SQL. */
 	QueryKind kind;
 	bool many;
+	int range_part;
 	Oid index;
 	Oid index_within;
 	Bitmapset *sets[6];
@@ -219,6 +220,7 @@ describe(const QueryForm *form)
 
 	return (KeptPlan){.kind = query->kind,
 					  .many = form->many,
+.range_part = form->range_part,
 					  .index = query->identifier->index,
 					  .index_within = within != NULL ? within->index : InvalidOid,
 					  .sets = {unconstify(Bitmapset *, query->written),
@@ -230,7 +232,7 @@ describe(const QueryForm *form)
 static bool
 is_same_statement(const KeptPlan *a, const KeptPlan *b)
 {
-	bool same = a->kind == b->kind && a->many == b->many && a->index == b->index &&
+	bool same = a->kind == b->kind && a->many == b->many && a->range_part == b->range_part && a->index == b->index &&
 				a->index_within == b->index_within;
 
 	for (size_t i = 0; same && i < lengthof(a->sets); i++)

@@ -178,9 +178,9 @@ begin_condition(QueryText *out)
 	out->next_condition = " AND ";
 }
 
-/* That a part has a value, or for NULL that it is null. */
+/* Compares a part with a value, or for NULL says that it is null. */
 static void
-write_comparison(QueryText *out, const ComparerPart *part, const char *value)
+write_comparison(QueryText *out, const ComparerPart *part, Oid operator_id, const char *value)
 {
 	const Column *column = part->column;
 	Oid type = column != NULL ? column->type : exprType(part->expression.tree);
@@ -195,7 +195,7 @@ write_comparison(QueryText *out, const ComparerPart *part, const char *value)
 		appendStringInfo(&out->sql, "%s IS NOT DISTINCT FROM NULL", own);
 		return;
 	}
-	generate_operator_clause(&out->sql, own, part->type, part->equals, value, part->type);
+	generate_operator_clause(&out->sql, own, part->type, operator_id, value, part->type);
 	if (OidIsValid(part->collation) &&
 		(column == NULL || part->collation != column->collation || type != part->type))
 		write_collation(out, part->collation);
@@ -212,9 +212,21 @@ write_selection(QueryText *out, const Selection *within)
 		return;
 	}
 	for (int i = 0; i < within->values->identifier->count; i++)
-		write_comparison(out, &within->values->identifier->parts[i],
+		write_comparison(out, &within->values->identifier->parts[i], within->values->identifier->parts[i].equals,
 						 bms_is_member(i, out->form->null_parts_within) ? NULL
 																		: psprintf("$%d", i + 1));
+}
+
+static void
+write_range(QueryText *out)
+{
+	const ComparerPart *parts = out->query->identifier->parts;
+	int last = out->form->range_part;
+
+	for (int i = 0; i < last; i++)
+		write_comparison(out, &parts[i], parts[i].equals, psprintf("$%d", i + 1));
+	write_comparison(out, &parts[last], parts[last].at_least, psprintf("$%d", last + 1));
+	write_comparison(out, &parts[last], parts[last].at_most, psprintf("$%d", last + 2));
 }
 
 /* "joiner" is the word that adds the given rows to this kind of statement. */
@@ -227,8 +239,10 @@ write_match(QueryText *out, const char *joiner)
 	if (out->form->many)
 		appendStringInfo(&out->sql, "%s \"" GIVEN_ROWS "\"", joiner);
 	for (int i = 0; i < query_matched_parts(out->query); i++)
-		write_comparison(out, &identifier->parts[i],
+		write_comparison(out, &identifier->parts[i], identifier->parts[i].equals,
 						 bms_is_member(i, out->form->null_parts) ? NULL : input(out, used++));
+	if (out->query->kind == QUERY_RANGE)
+		write_range(out);
 	if (identifier->predicate.tree != NULL)
 	{
 		begin_condition(out);

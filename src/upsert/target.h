@@ -101,6 +101,10 @@ extern Comparer *comparer_for_versions(const List *columns);
 /* Compares two rows' values for its parts.  NULL comes before every value. */
 extern int comparer_compare(Comparer *comparer, const NullableDatum *a, const NullableDatum *b);
 
+/* The same for one part. */
+extern int comparer_compare_part(Comparer *comparer, int n, const NullableDatum *a,
+								 const NullableDatum *b);
+
 /* identifier.c.  The plain unique index on exactly these columns, or NULL. */
 extern Comparer *identifier_plain(const Target *target, const Bitmapset *columns);
 

@@ -21,6 +21,7 @@ typedef struct Round
 	Spool *existing;
 	Spool *contested; /* locked rows whose updates must go in a certain order */
 	Spool *missing;	  /* for the next round */
+	RangeHistory ranges;
 	MemoryContext context;
 	Bitmapset *updated_columns;
 } Round;
@@ -46,7 +47,7 @@ try_again(const Round *round, Row *row)
 
 /* Returns the Rows that there is work to do for. */
 static List *
-find_rows(const Round *round, List *rows, const Bitmapset *to_order)
+find_rows(Round *round, List *rows, const Bitmapset *to_order)
 {
 	Upsert *upsert = round->upsert;
 	List *left = NIL;
@@ -57,8 +58,7 @@ find_rows(const Round *round, List *rows, const Bitmapset *to_order)
 		bulk_read(upsert->target, QUERY_SELECT, rows, to_order);
 		return rows;
 	}
-	bulk_read(upsert->target, QUERY_SELECT, rows,
-			  bms_union(verdict_columns(upsert, rows), to_order));
+	range_read(upsert->target, &round->ranges, rows, bms_union(verdict_columns(upsert, rows), to_order));
 	foreach (cell, rows)
 		if (((Row *) lfirst(cell))->stored == NULL || verdict_reach(upsert, lfirst(cell)) != NULL)
 			left = lappend(left, lfirst(cell));
@@ -258,11 +258,13 @@ upsert_write(Upsert *upsert, Spool *winners)
 void
 upsert_count(Upsert *upsert, Spool *winners)
 {
+	RangeHistory ranges = {0};
+
 	foreach_chunk (rows, winners)
 	{
 		ListCell *cell;
 
-		bulk_read(upsert->target, QUERY_SELECT, rows, verdict_columns(upsert, rows));
+		range_read(upsert->target, &ranges, rows, verdict_columns(upsert, rows));
 		foreach (cell, rows)
 		{
 			if (((Row *) lfirst(cell))->stored == NULL)
