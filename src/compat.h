@@ -112,8 +112,10 @@ compat_on_shmem_request(shmem_request_hook_type request)
 
 #if PG_VERSION_NUM >= 150000
 #define compat_index_nulls_equal(index) ((index)->rd_index->indnullsnotdistinct)
+#define compat_view_runs_as_caller(view) RelationHasSecurityInvoker(view)
 #else
 #define compat_index_nulls_equal(index) false
+#define compat_view_runs_as_caller(view) false
 #endif
 
 #if PG_VERSION_NUM >= 170000

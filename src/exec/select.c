@@ -83,7 +83,10 @@ exec_bind_condition(const char *table, const char *condition, Jsonb *params)
 void
 exec_select(const char *source, ParamListInfo params, DestReceiver *rows)
 {
-	int status = SPI_execute_extended(source, &(SPIExecuteOptions){.params = params, .dest = rows});
+	/* Without parallel workers, which would forbid much that a domain's check may do in "rows". */
+	SPIPlanPtr plan = SPI_prepare_params(source, params->parserSetup, params->parserSetupArg, 0);
+	int status =
+		SPI_execute_plan_extended(plan, &(SPIExecuteOptions){.params = params, .dest = rows});
 
 	if (status < 0)
 		elog(ERROR, "could not run source: %s", SPI_result_code_string(status));

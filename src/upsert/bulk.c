@@ -34,7 +34,6 @@ bulk_next_run(const List *rows, int start, bool same_columns)
 		if (row->identifier != first->identifier ||
 			(same_columns && !bms_equal(row->columns, first->columns)))
 			break;
-		row->stored = NULL;
 		run = lappend(run, row);
 	}
 	return run;
@@ -52,6 +51,8 @@ bulk_read(const Target *target, QueryKind kind, const List *rows, const Bitmapse
 		List *found = NIL;
 		ListCell *cell;
 
+		foreach (cell, run)
+			((Row *) lfirst(cell))->stored = NULL;
 		query_run(target, &query, run, &found);
 		foreach (cell, found)
 		{
@@ -103,7 +104,8 @@ bulk_locked_as(const Row *row, Comparer *lock_order)
 bool
 bulk_row_security_applies(const Target *target)
 {
-	return check_enable_rls(target->layout->relid, InvalidOid, true) == RLS_ENABLED;
+	return check_enable_rls(RelationGetRelid(target->table), view_policy_role(target->chain),
+							true) == RLS_ENABLED;
 }
 
 void

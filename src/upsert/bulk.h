@@ -10,7 +10,7 @@
 /* A row can be created or deleted under us, so an upsert has this many attempts. */
 #define LAST_ATTEMPT 8
 
-/* The Rows from "start" on that one statement can take.  Clears what was stored for them. */
+/* The Rows from "start" on that one statement can take.  */
 extern List *bulk_next_run(const List *rows, int start, bool same_columns);
 
 /* Sets each Row's "stored" to these columns of the row with its identifier, or to NULL. */
@@ -50,12 +50,15 @@ extern void range_read(const Target *target, RangeHistory *history, const List *
 					   const Bitmapset *columns);
 
 /*
- * insert.c.  Inserts Rows that are sorted by identifier.  Those that it "created" get the
- * identifier's and the "returned" columns as "stored".  The others met a conflict.  The
- * last attempt creates them all or raises.
+ * insert.c.  Inserts Rows that are sorted by identifier, and have no "stored" one.  Those that it
+ * "created" get the identifier's and the "returned" columns as "stored".  The others met a
+ * conflict.  The last attempt creates them all or raises.
  */
 extern void insert_rows(const Target *target, const List *rows, const Bitmapset *returned,
 						int attempt);
+
+/* Raises 27000 for a new row that the partial index which identifies it would not hold. */
+extern void insert_report_outside_index(const Target *target, const Row *row);
 
 /* The columns that an INSERT takes of these. */
 extern const Bitmapset *insert_columns(const Target *target, const Bitmapset *given);

@@ -37,14 +37,14 @@ read_one(const Target *target, Row *wanted)
 static Row *
 find(const Target *target, Row *match, const Row *row, bool has_collided)
 {
-	List *collisions = match_collisions(target, match, row, !has_collided);
-	Row *found = NULL;
+	Row *covering = match_covering(target, match);
+	Row *found = read_one(target, covering != NULL ? covering : match);
+	List *collisions = found == NULL ? match_collisions(target, match, row, !has_collided) : NIL;
 	ListCell *cell;
 
-	if (collisions == NIL || !match_is_covered(target, match, linitial(collisions)))
-		found = read_one(target, match);
 	foreach (cell, collisions)
-		if (found == NULL)
+		if (found == NULL &&
+			(covering == NULL || ((Row *) lfirst(cell))->identifier != covering->identifier))
 			found = read_one(target, lfirst(cell));
 	return found;
 }

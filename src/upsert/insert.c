@@ -95,18 +95,15 @@ report_other_identifier(const Target *target, const Comparer *identifier)
 			errhint("Pass the matching columns as the trigger would store them."));
 }
 
-static void
-check_created(const Target *target, const Row *row)
+void
+insert_report_outside_index(const Target *target, const Row *row)
 {
-	if (!row_is_indexed(row->stored, row->identifier))
-		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-				errmsg("new row %s of table \"%s\" falls outside index \"%s\"",
-					   row_describe(target, row), target_name(target),
-					   get_rel_name(row->identifier->index)),
-				errdetail("A retry would not find the row, and would create another."),
-				errhint("Give it values that meet the index's condition, or match on other "
-						"columns."));
-	bulk_check_computed(target, row, row->stored);
+	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg("new row %s of table \"%s\" falls outside index \"%s\"",
+				   row_describe(target, row), target_name(target),
+				   get_rel_name(row->identifier->index)),
+			errdetail("A retry would not find the row, and would create another."),
+			errhint("Give it values that meet the index's condition, or match on other columns."));
 }
 
 /* An insert returns its rows in the order given, less those that it passed over. */
@@ -131,7 +128,9 @@ match_created(const Target *target, const List *run, const List *created)
 		{
 			row->stored = stored;
 			row->created = true;
-			check_created(target, row);
+			if (!row_is_indexed(stored, identifier))
+				insert_report_outside_index(target, row);
+			bulk_check_computed(target, row, stored);
 			next++;
 		}
 	}

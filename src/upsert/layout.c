@@ -190,6 +190,8 @@ load_layout(const List *chain)
 		Relation relation = lfirst(cell);
 
 		layout->relids = lappend_oid(layout->relids, RelationGetRelid(relation));
+		if (relation->rd_rel->relkind == RELKIND_VIEW && RelationIsSecurityView(relation))
+			layout->has_barrier = true;
 		for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
 			layout->has_rules |= relation->rd_rules->rules[i]->event != CMD_SELECT;
 	}

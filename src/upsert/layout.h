@@ -52,7 +52,7 @@ typedef struct ComparerPart
 	Oid type; /* under any domains */
 	Oid collation;
 	Oid equals;
-	Oid less; /* invalid in an identifier that is only matched */
+	Oid less;	  /* invalid in an identifier that is only matched */
 	Oid at_least; /* these two only in an index that has them */
 	Oid at_most;
 	SortSupportData order;
@@ -111,6 +111,7 @@ typedef struct Layout
 	bool has_deferrable_index;
 	bool has_rules;	  /* other than the ones that make views */
 	bool filtered;	  /* a view shows only some of the table's rows */
+	bool has_barrier; /* a view is a security barrier */
 	bool distributed; /* by Citus, as a reference table too */
 
 	dlist_head plans; /* see query_plans.c */
@@ -140,6 +141,9 @@ extern bool view_is_filtered(const List *chain);
 
 /* Whether the views show only rows that meet a condition on the table's columns. */
 extern bool view_implies(const List *chain, Node *condition);
+
+/* The role whose policies apply to the table, or InvalidOid for the caller. */
+extern Oid view_policy_role(const List *chain);
 
 /* What an INSERT gives a column that it leaves out, or NULL. */
 extern Node *view_column_default(const List *chain, int number);

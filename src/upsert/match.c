@@ -167,15 +167,34 @@ has_one_spelling(const Column *column)
 											 ObjectIdGetDatum(type->btree_opintype)));
 }
 
-/* It spares a table with an index on lower(email) alone a scan for each new address. */
-bool
-match_is_covered(const Target *target, const Row *match, const Row *collision)
+static bool
+can_be_covered(const Target *target, const Row *match)
 {
-	if (OidIsValid(match->identifier->index) || collision->identifier->partial ||
-		target_has_heirs(target) || target->table->rd_rel->relrowsecurity)
+	if (target_has_heirs(target) || target->table->rd_rel->relrowsecurity)
 		return false;
 	foreach_column (number, match->columns)
 		if (!has_one_spelling(target_column(target, number)))
 			return false;
 	return true;
+}
+
+Row *
+match_covering(const Target *target, const Row *match)
+{
+	ListCell *cell;
+
+	foreach (cell, OidIsValid(match->identifier->index) ? NIL : target->unique)
+	{
+		Comparer *index = lfirst(cell);
+		Row *copy;
+
+		if (index->partial || index->deferrable || !is_over_match(index, match) ||
+			!can_be_covered(target, match))
+			continue;
+		copy = memcpy(palloc(sizeof(Row)), match, sizeof(Row));
+		row_identify_stored(copy, index);
+		if (!has_null_identifier(copy))
+			return copy;
+	}
+	return NULL;
 }

@@ -19,7 +19,10 @@ extern Comparer *match_guard(const Target *target, const Row *match);
  */
 extern List *match_collisions(const Target *target, const Row *match, const Row *row, bool certain);
 
-/* Whether a search through one of those also finds the row that has the very values. */
-extern bool match_is_covered(const Target *target, const Row *match, const Row *collision);
+/*
+ * A copy of the match, identified by an index on expressions in which any row with its values
+ * collides with it, or NULL.  That index finds such a row where no other could.
+ */
+extern Row *match_covering(const Target *target, const Row *match);
 
 #endif

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 
 #include "common/errors.h"
 #include "upsert/upsert.h"
@@ -45,6 +46,25 @@ merge_report_tie(const Upsert *upsert, const Row *row, const Row *other, const C
 					  "Add a tiebreaker to \"version\", or pass on_tie => 'keep' or 'overwrite'.")
 				: errhint(
 					  "Remove the duplicates, or name columns that order them as \"version\"."));
+}
+
+bool
+merge_leaves_index(const Row *row)
+{
+	return bms_is_subset(row->identifier->predicate.columns, row->columns) &&
+		   !row_is_indexed(row, row->identifier);
+}
+
+void
+merge_report_departed(const Upsert *upsert, const Row *row, const Row *later)
+{
+	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg("row %s of table \"%s\" is given again after it leaves index \"%s\"",
+				   row_describe(upsert->target, row), target_name(upsert->target),
+				   get_rel_name(row->identifier->index)),
+			errdetail("It leaves in %s, so %s would be another row.", place_name(row->place),
+					  place_name(later->place)),
+			errhint("Send the two in separate calls, or only the later one."));
 }
 
 /*
@@ -93,8 +113,9 @@ compare_precedence(const void *first, const void *second, void *argument)
  * caller to judge against the stored row.
  */
 static Row *
-merge(const Upsert *upsert, List *rows, Row *stored, bool check_ties)
+merge(const Upsert *upsert, List *rows, Row *stored, bool is_final)
 {
+	bool check_ties = is_final && upsert->on_tie == TIE_ERROR;
 	bool ties_lose = upsert->version != NULL && upsert->on_tie != TIE_OVERWRITE;
 	const Row *last_used = linitial(rows);
 	const Bitmapset *overwritten = NULL; /* by versions newer than that of last_used */
@@ -123,6 +144,8 @@ merge(const Upsert *upsert, List *rows, Row *stored, bool check_ties)
 				check_tie(upsert, row, stored, merged->columns, false);
 			break;
 		}
+		if (is_final && merge_leaves_index(row))
+			merge_report_departed(upsert, row, last_used);
 		overwritten = merged->columns;
 		last_used = row;
 
@@ -145,8 +168,8 @@ winner_among(Upsert *upsert, const List *rows, int start, int end)
 		rivals = lappend(rivals, list_nth(rows, i));
 	qsort_arg(rivals->elements, list_length(rivals), sizeof(ListCell), compare_precedence, upsert);
 
-	/* Whether a tie matters depends on the stored row, which is not known yet. */
-	winner = merge(upsert, rivals, NULL, false);
+	/* Which versions matter depends on the stored row, which is not known yet. */
+	winner = merge(upsert, rivals, NULL, upsert->version == NULL);
 	winner->merged_from = rivals;
 	return winner;
 }
@@ -178,5 +201,5 @@ merge_against_stored(const Upsert *upsert, Row *winner)
 {
 	if (winner->merged_from == NIL || upsert->version == NULL)
 		return winner;
-	return merge(upsert, winner->merged_from, winner->stored, upsert->on_tie == TIE_ERROR);
+	return merge(upsert, winner->merged_from, winner->stored, true);
 }

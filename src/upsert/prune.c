@@ -12,6 +12,7 @@
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "common/transaction.h"
@@ -25,13 +26,17 @@ typedef struct Pruning
 	Spool *others;
 	Spool *winners;
 	bool others_gone;
+	MemoryContext carried;
+	const Row *last_deleted; /* in that context */
 } Pruning;
 
 /* Rows with a null in their identifier can look alike.  One of those matches them all. */
 static List *
-without_repeats(const List *rows)
+without_repeats(Pruning *call, const List *rows)
 {
+	const Row *previous = call->last_deleted;
 	List *distinct = NIL;
+	MemoryContext chunk;
 	ListCell *cell;
 
 	foreach (cell, rows)
@@ -39,9 +44,15 @@ without_repeats(const List *rows)
 		Row *row = lfirst(cell);
 
 		row->place.position = 0;
-		if (distinct == NIL || row_compare(llast(distinct), row) != 0)
+		if (previous == NULL || row_compare(previous, row) != 0)
 			distinct = lappend(distinct, row);
+		previous = row;
 	}
+
+	MemoryContextReset(call->carried);
+	chunk = MemoryContextSwitchTo(call->carried);
+	call->last_deleted = row_copy(call->upsert->target, llast(rows));
+	MemoryContextSwitchTo(chunk);
 	return distinct;
 }
 
@@ -51,54 +62,85 @@ still_there(const Pruning *call, const Target *target, const List *rows)
 	RowQuery query = {.kind = QUERY_SELECT,
 					  .identifier = call->upsert->identifier,
 					  .within = call->within};
+	Bitmapset *places = NULL;
 	List *found = NIL;
 	List *left = NIL;
 	ListCell *cell;
 
 	query_run(target, &query, rows, &found);
 	foreach (cell, found)
-		left = lappend(left, list_nth(rows, (int) ((Row *) lfirst(cell))->place.position));
-	rows_sort(left);
+		places = bms_add_member(places, (int) ((Row *) lfirst(cell))->place.position);
+	foreach (cell, rows)
+		if (bms_is_member(foreach_current_index(cell), places))
+			left = lappend(left, lfirst(cell));
 	return left;
 }
 
-/* Matches on the selection too, so that a row which has just left it is spared. */
-static void
-delete_rows(const Pruning *call, const Target *target, List *rows)
+/*
+ * Matches on the selection too, so that a row which has just left it is spared.  A caller's
+ * condition may look at other rows, so it sees them as they were at "start", as in one DELETE.
+ */
+static QueryEffect
+run_delete(const Pruning *call, const Target *target, const List *rows, CommandId start)
 {
 	RowQuery query = {.kind = QUERY_DELETE,
 					  .identifier = call->upsert->identifier,
 					  .within = call->within};
+	Target *frozen;
+	QueryEffect effect;
+
+	if (call->within->condition == NULL)
+		return query_run(target, &query, rows, NULL);
+	frozen = target_freeze(target, GetTransactionSnapshot(), &start);
+	effect = query_run(frozen, &query, rows, NULL);
+	target_thaw(frozen);
+	return effect;
+}
+
+static void
+delete_rows(Pruning *call, const Target *target, const List *others, CommandId start)
+{
+	List *rows = without_repeats(call, others);
 
 	for (int attempt = 1; rows != NIL; attempt++)
 	{
-		List *distinct = without_repeats(rows);
-		QueryEffect effect = query_run(target, &query, distinct, NULL);
+		QueryEffect effect = run_delete(call, target, rows, start);
 
 		call->upsert->deleted += (int64) effect.affected;
-		if (effect.affected >= (uint64) list_length(rows))
+		if (effect.affected == (uint64) list_length(others))
 			break;
 
 		/*
 		 * Either someone else was quicker, or the rows are still there.  A trigger or a
 		 * rule that marks a row in place of deleting it must not be given that row twice.
 		 */
-		rows = still_there(call, target, distinct);
+		rows = still_there(call, target, rows);
 		if (rows != NIL &&
 			(attempt == LAST_ATTEMPT || effect.triggered || target->layout->has_rules))
 			bulk_report_skipped(target, linitial(rows), "delete");
 	}
 }
 
-/* Leaves the statement open, and its foreign keys and AFTER triggers waiting. */
-static void
-begin_deleting(const Pruning *call)
+static CommandId
+next_command(void)
+{
+	CommandCounterIncrement();
+	return GetCurrentCommandId(false);
+}
+
+/* Leaves its statement open, with foreign keys and AFTER triggers waiting.  Returns when it began.
+ */
+static CommandId
+begin_deleting(Pruning *call)
 {
 	const Target *together = query_begin_statement(call->upsert->target);
+	CommandId start = next_command();
 
 	call->upsert->deleted = 0;
+	call->last_deleted = NULL;
 	foreach_chunk (rows, call->others)
-		delete_rows(call, together, rows);
+		delete_rows(call, together, rows, start);
+	return start;
 }
 
 /* Whether deleting a row can do more than that.  Foreign keys act through triggers too. */
@@ -193,32 +235,23 @@ unharmed_since(const Pruning *call, CommandId command, HarmCheck check)
 	return unharmed;
 }
 
-static CommandId
-next_command(void)
-{
-	CommandCounterIncrement();
-	return GetCurrentCommandId(false);
-}
-
 static bool
 delete_if_harmless(void *argument)
 {
 	Pruning *call = argument;
-	CommandId start = next_command();
+	CommandId start = begin_deleting(call);
 
-	begin_deleting(call);
 	query_end_statement();
 	call->others_gone = unharmed_since(call, start, ASK_IF_DELETED);
 	return call->others_gone;
 }
 
 static void
-write_before_cascading(const Pruning *call)
+write_before_cascading(Pruning *call)
 {
-	CommandId start = next_command();
+	CommandId start = begin_deleting(call);
 
 	/* BEFORE triggers and rules cannot be held back, so what they did is checked at once. */
-	begin_deleting(call);
 	(void) unharmed_since(call, start, RAISE_IF_DELETED);
 	upsert_write(call->upsert, call->winners);
 
@@ -230,11 +263,17 @@ write_before_cascading(const Pruning *call)
 void
 prune_and_write(Upsert *upsert, const Selection *within, Spool *others, Spool *winners)
 {
-	Pruning call = {upsert, within, others, winners, spool_count(others) == 0};
+	Pruning call = {upsert,
+					within,
+					others,
+					winners,
+					spool_count(others) == 0,
+					AllocSetContextCreate(CurrentMemoryContext, "idempotency row",
+										  ALLOCSET_SMALL_SIZES)};
 
 	if (!call.others_gone && (spool_count(winners) == 0 || !may_cascade(upsert->target)))
 	{
-		begin_deleting(&call);
+		(void) begin_deleting(&call);
 		query_end_statement();
 		call.others_gone = true;
 	}

@@ -58,26 +58,36 @@ get_inputs(const RowQuery *query, const Row *row, Datum *values, bool *nulls)
 	}
 }
 
-static ParamExternData
-part_as_param(const Row *row, int part)
+static void
+add_param(ParamListInfo params, NullableDatum value, Oid type)
 {
-	return (ParamExternData){row->id_values[part].value, row->id_values[part].isnull,
-							 PARAM_FLAG_CONST, row->identifier->parts[part].type};
+	params->params[params->numParams++] =
+		(ParamExternData){value.value, value.isnull, PARAM_FLAG_CONST, type};
 }
 
-/* The selection's parameters, and room for "more". */
+/* Those of the selection and the bounds, with room to add "more". */
 static ParamListInfo
-make_params(const Selection *within, int more)
+make_params(const QueryForm *form, int more)
 {
-	const Row *values = within != NULL ? within->values : NULL;
-	int count = 0;
-	ParamListInfo params;
+	const Selection *within = form->query.within;
+	const Bitmapset *bounded = bms_union(form->bounds.fixed, form->bounds.between);
+	int selecting = query_selection_params(&form->query);
+	ParamListInfo params = makeParamList(selecting + 2 * bms_num_members(bounded) + more);
 
-	if (within != NULL)
-		count = values != NULL ? values->identifier->count : within->params->numParams;
-	params = makeParamList(count + more);
-	for (int i = 0; i < count; i++)
-		params->params[i] = values != NULL ? part_as_param(values, i) : within->params->params[i];
+	params->numParams = 0;
+	for (int i = 0; i < selecting; i++)
+	{
+		if (within->values != NULL)
+			add_param(params, within->values->id_values[i],
+					  within->values->identifier->parts[i].type);
+		else
+			params->params[params->numParams++] = within->params->params[i];
+	}
+	foreach_column (i, bounded)
+	{
+		add_param(params, form->bounds.low[i], form->query.identifier->parts[i].type);
+		add_param(params, form->bounds.high[i], form->query.identifier->parts[i].type);
+	}
 	return params;
 }
 
@@ -106,11 +116,11 @@ run_for_one(const Target *target, QueryRun *run)
 	ErrorContextCallback context = {error_context_stack, name_row, row};
 	QueryEffect effect;
 
+	CHECK_FOR_INTERRUPTS();
 	get_inputs(&run->form->query, row, values, nulls);
-	run->params = make_params(run->form->query.within, count);
+	run->params = make_params(run->form, count);
 	for (int i = 0; i < count; i++)
-		run->params->params[run->params->numParams - count + i] =
-			(ParamExternData){values[i], nulls[i], PARAM_FLAG_CONST, inputs[i].type};
+		add_param(run->params, column_unless(nulls[i], values[i]), inputs[i].type);
 	run->source = query_prepare(target, run);
 
 	if (row->place.position > 0)
@@ -181,7 +191,7 @@ query_run_together(const Target *target, QueryRun *run)
 	run->given_rows = create_queryEnv();
 	register_ENR(run->given_rows, given);
 
-	run->params = make_params(run->form->query.within, 0);
+	run->params = make_params(run->form, 0);
 	run->source = query_prepare(target, run);
 	effect = query_execute(target, run);
 
@@ -214,14 +224,17 @@ run_all(const Target *target, const RowQuery *query, const List *rows, List **re
 	{
 		QueryForm form = form_for(query, list_nth(rows, first));
 		QueryRun run = {.form = &form, .rows = rows, .first = first, .results = results};
+		int end = first + count_alike(query, rows, first);
 
-		/* Citus can route a statement for one row, but not a join with rows that are only here. */
 		CHECK_FOR_INTERRUPTS();
-		run.count = target->layout->distributed ? 1 : count_alike(query, rows, first);
-		form.many = run.count > 1;
-		add_effect(&total,
-				   form.many ? query_run_together(target, &run) : run_for_one(target, &run));
-		first += run.count;
+		run.count = end - first;
+		form.many = query_should_join(target, &run, &form.bounds);
+		if (form.many)
+			add_effect(&total, query_run_together(target, &run));
+		else
+			for (run.count = 1; run.first < end; run.first++)
+				add_effect(&total, run_for_one(target, &run));
+		first = end;
 	}
 	return total;
 }
@@ -251,7 +264,7 @@ query_list(const Target *target, const Selection *within, Comparer *identifier, 
 					  .returned = identifier->columns,
 					  .within = within};
 	QueryForm form = form_for(&query, NULL);
-	QueryRun run = {.form = &form, .params = make_params(within, 0), .listed = into};
+	QueryRun run = {.form = &form, .params = make_params(&form, 0), .listed = into};
 	int level = target->layout->distributed ? citus_pin_formats() : 0;
 
 	run.source = query_prepare(target, &run);
@@ -265,15 +278,17 @@ List *
 query_range(const Target *target, const Row *first, const Row *last, int part,
 			const Bitmapset *columns, int limit)
 {
-	QueryForm form = {
-		.query = {.kind = QUERY_RANGE, .identifier = first->identifier, .returned = columns},
-		.range_part = part};
+	QueryForm form = {.query = {.kind = QUERY_RANGE,
+								.identifier = first->identifier,
+								.returned = columns},
+					  .bounds = {bms_add_range(NULL, 0, part - 1), bms_make_singleton(part),
+								 first->id_values, last->id_values}};
 	List *rows = NIL;
-	QueryRun run = {.form = &form, .params = makeParamList(part + 2), .results = &rows, .limit = limit};
+	QueryRun run = {.form = &form,
+					.params = make_params(&form, 0),
+					.results = &rows,
+					.limit = limit};
 
-	for (int i = 0; i <= part; i++)
-		run.params->params[i] = part_as_param(first, i);
-	run.params->params[part + 1] = part_as_param(last, part);
 	run.source = query_prepare(target, &run);
 	(void) query_execute(target, &run);
 	query_release(run.source);

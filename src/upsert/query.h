@@ -9,7 +9,7 @@
 
 typedef enum QueryKind
 {
-	QUERY_LIST, /* only for query_list */
+	QUERY_LIST,	 /* only for query_list */
 	QUERY_RANGE, /* only for query_range */
 	QUERY_SELECT,
 	QUERY_SELECT_TWO, /* enough to tell one match from several */

@@ -103,11 +103,6 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	return run->limit == 0 || list_length(*run->results) < run->limit;
 }
 
-static void
-do_nothing(DestReceiver *receiver)
-{
-}
-
 static bool
 called_before_row_trigger(const EState *estate)
 {
@@ -228,7 +223,8 @@ query_execute(const Target *target, const QueryRun *run)
 	MemoryContext call = CurrentMemoryContext;
 	MemoryContext scratch =
 		AllocSetContextCreate(call, "idempotency query", ALLOCSET_DEFAULT_SIZES);
-	RowReceiver rows = {{receive_row, check_shape, do_nothing, do_nothing, DestTuplestore},
+	RowReceiver rows = {{receive_row, check_shape, None_Receiver->rShutdown,
+						 None_Receiver->rDestroy, DestTuplestore},
 						target,
 						run,
 						call,

@@ -5,7 +5,6 @@
 #ifndef IDEMPOTENCY_QUERY_INTERNAL_H
 #define IDEMPOTENCY_QUERY_INTERNAL_H
 
-#include "nodes/pathnodes.h"
 #include "utils/plancache.h"
 
 #include "upsert/query.h"
@@ -18,10 +17,20 @@
 #define GIVEN_PLACE "given place"
 #define GIVEN_VALUE "given %d"
 
+/* Limits that all of a run's Rows keep, for some parts of their identifier. */
+typedef struct Bounds
+{
+	Bitmapset *fixed;	/* the parts that are equal to their "low" value */
+	Bitmapset *between; /* those that lie from there to their "high" value */
+	NullableDatum *low;
+	NullableDatum *high;
+} Bounds;
+
 /*
- * One form of a query.  Its parameters are first those of its selection.  A Row's inputs are
- * its identifier's values but for the nulls, and then its "written" columns.  They are further
- * parameters in the form for one Row, and columns of GIVEN_ROWS in the form for many.
+ * One form of a query.  Its parameters are those of its selection, and then a low and a high
+ * value for each bounded part.  A Row's inputs are its identifier's values but for the nulls,
+ * and then its "written" columns.  They are further parameters in the form for one Row, and
+ * columns of GIVEN_ROWS in the form for many.
  */
 typedef struct QueryForm
 {
@@ -29,7 +38,7 @@ typedef struct QueryForm
 	bool many;
 	Bitmapset *null_parts; /* of the identifier: no operator matches a null */
 	Bitmapset *null_parts_within;
-	int range_part; /* for QUERY_RANGE, whose parameters are the parts up to it, and its end */
+	Bounds bounds;
 } QueryForm;
 
 typedef struct QueryInput
@@ -50,7 +59,7 @@ typedef struct QueryRun
 	int first;
 	int count;
 	List **results;
-	int limit; /* of the results, or 0 */
+	int limit;	   /* of the results, or 0 */
 	Spool *listed; /* in place of results */
 } QueryRun;
 
@@ -58,24 +67,38 @@ typedef struct QueryRun
 static inline bool
 query_is_read(const RowQuery *query)
 {
-	return query->kind <= QUERY_LOCK;
+	return query->kind == QUERY_LIST || query->kind == QUERY_RANGE || query->kind == QUERY_SELECT ||
+		   query->kind == QUERY_SELECT_TWO || query->kind == QUERY_LOCK;
 }
 
 static inline bool
 query_is_insert(const RowQuery *query)
 {
-	return query->kind >= QUERY_INSERT && query->kind <= QUERY_INSERT_UNLESS_SAME;
+	return query->kind == QUERY_INSERT || query->kind == QUERY_INSERT_UNLESS_TAKEN ||
+		   query->kind == QUERY_INSERT_UNLESS_SAME;
 }
 
 /* How many parts of the identifier it compares with a Row's. */
 static inline int
 query_matched_parts(const RowQuery *query)
 {
-	return query->kind <= QUERY_RANGE || query_is_insert(query) ? 0 : query->identifier->count;
+	if (query->kind == QUERY_LIST || query->kind == QUERY_RANGE || query_is_insert(query))
+		return 0;
+	return query->identifier->count;
 }
 
 /* query.c.  Runs the form for many Rows, even for none. */
 extern QueryEffect query_run_together(const Target *target, QueryRun *run);
+
+/* How many parameters its selection has. */
+static inline int
+query_selection_params(const RowQuery *query)
+{
+	if (query->within == NULL)
+		return 0;
+	return query->within->values != NULL ? query->within->values->identifier->count
+										 : query->within->params->numParams;
+}
 
 /* query_text.c.  How many inputs a Row has. */
 extern int query_input_count(const QueryForm *form);
@@ -101,8 +124,11 @@ extern void query_release(CachedPlanSource *source);
 /* query_planner.c.  GetCachedPlan, with a plan whose cost follows the number of Rows. */
 extern CachedPlan *query_plan(const Target *target, const QueryRun *run, ResourceOwner owner);
 
-/* query_partitions.c.  Call it for the table and each partition, as the planner opens them. */
-extern void query_prune_partitions(PlannerInfo *root, RelOptInfo *table, const QueryRun *run);
+/*
+ * query_join.c.  Whether a run's Rows are best joined to the table in one statement.  If so,
+ * sets the bounds that keep it from partitions which hold none of them.
+ */
+extern bool query_should_join(const Target *target, const QueryRun *run, Bounds *bounds);
 
 /* query_executor.c.  Raises 40001 if the table's name has come to mean another table. */
 extern QueryEffect query_execute(const Target *target, const QueryRun *run);

@@ -5,7 +5,8 @@
  * An upsert often fills a table that was analyzed when it was empty.  The planner would scan
  * such a table for each row, and the plan would be kept while the table grows.  ON CONFLICT
  * has no such trouble, since it always goes through the index.  So while one of our
- * statements is planned, its table counts as large, and a probe of a unique index as free.
+ * statements is planned, its table counts as large, and a probe of a unique index as cheaper
+ * than any other scan.  Only estimates change, so no plan can give another answer.
  */
 #include "postgres.h"
 
@@ -25,15 +26,23 @@
 #define ASSUMED_PAGES 10000
 #define ASSUMED_ROWS 1000000
 
-/* Statistics may say that every row has one value.  They still rank the indexes among themselves.
- */
+/* Statistics may say that all rows have one value.  Scaled, they still rank the indexes. */
 #define INDEX_DISCOUNT 0.001
-#define COST_OF_MORE_THAN_A_PROBE 10
 
-/* The statement that is being planned, or NULL. */
-static const QueryRun *current_run = NULL;
-static Oid current_table = InvalidOid;
+/* What any other index scan costs at least: more than a probe for each row, less than the table. */
+#define MORE_THAN_ONE_PROBE 10
+#define MORE_THAN_ALL_PROBES 5000
 
+typedef struct Planning
+{
+	Oid table; /* invalid unless one of our statements is being planned */
+	Cost surcharge;
+
+	/* The planner may call a function that plans queries of its own, under another context. */
+	const ErrorContextCallback *context;
+} Planning;
+
+static Planning current = {0};
 static get_relation_info_hook_type next_hook = NULL;
 
 static bool
@@ -72,7 +81,7 @@ estimate_index_scan(PlannerInfo *root, IndexPath *path, double loops, Cost *star
 	btcostestimate(root, path, loops, startup, total, selectivity, correlation, pages);
 	if (path->indexclauses == NIL)
 		return;
-	*total = *startup + COST_OF_MORE_THAN_A_PROBE + *total * INDEX_DISCOUNT;
+	*total = *startup + current.surcharge + *total * INDEX_DISCOUNT;
 	*selectivity *= INDEX_DISCOUNT;
 }
 
@@ -100,16 +109,13 @@ adjust_relation(PlannerInfo *root, Oid relid, bool has_children, RelOptInfo *tab
 
 	if (next_hook != NULL)
 		next_hook(root, relid, has_children, table);
-	if (current_run == NULL)
+	if (!OidIsValid(current.table) || current.context != error_context_stack)
 		return;
 
 	top = table->top_parent_relids != NULL ? bms_singleton_member(table->top_parent_relids)
 										   : table->relid;
-	if (root->simple_rte_array[top]->relid != current_table)
-		return;
-	if (current_run->form->many)
-		query_prune_partitions(root, table, current_run);
-	if (!has_children && table->indexlist != NIL)
+	if (root->simple_rte_array[top]->relid == current.table && !has_children &&
+		table->indexlist != NIL)
 		favor_indexes(table);
 }
 
@@ -124,8 +130,8 @@ CachedPlan *
 query_plan(const Target *target, const QueryRun *run, ResourceOwner owner)
 {
 	const RowQuery *query = &run->form->query;
-	const QueryRun *outer_run = current_run;
-	Oid outer_table = current_table;
+	bool can_probe = query_matched_parts(query) > 0 && OidIsValid(query->identifier->index);
+	Planning outer = current;
 	int level = 0;
 	CachedPlan *volatile plan = NULL;
 
@@ -139,16 +145,16 @@ query_plan(const Target *target, const QueryRun *run, ResourceOwner owner)
 		settings_override("enable_nestloop", "on");
 		settings_override("enable_indexscan", "on");
 	}
-	current_run = run;
-	current_table = RelationGetRelid(target->table);
+	current =
+		(Planning){RelationGetRelid(target->table),
+				   can_probe ? MORE_THAN_ALL_PROBES : MORE_THAN_ONE_PROBE, error_context_stack};
 	PG_TRY();
 	{
 		plan = GetCachedPlan(run->source, run->params, owner, run->given_rows);
 	}
 	PG_FINALLY();
 	{
-		current_run = outer_run;
-		current_table = outer_table;
+		current = outer;
 	}
 	PG_END_TRY();
 	if (level > 0)

@@ -25,20 +25,23 @@ typedef struct ParserInput
 	ParseState *parser;
 } ParserInput;
 
+/* What decides a statement's SQL. */
+typedef struct Signature
+{
+	QueryKind kind;
+	bool many;
+	Oid index;
+	Oid index_within;
+	List *sets; /* every Bitmapset of its QueryForm */
+} Signature;
+
 typedef struct KeptPlan
 {
 	dlist_node recent;
 	dlist_node sibling;
 	Layout *layout;
+	Signature signature;
 	CachedPlanSource *source;
-
-	/* What decides the SQL. */
-	QueryKind kind;
-	bool many;
-	int range_part;
-	Oid index;
-	Oid index_within;
-	Bitmapset *sets[6];
 } KeptPlan;
 
 /* Most recently used first. */
@@ -188,16 +191,17 @@ make_room(const Target *target)
 }
 
 static void
-keep_plan(const Target *target, const KeptPlan *wanted, CachedPlanSource *source)
+keep_plan(const Target *target, const Signature *signature, CachedPlanSource *source)
 {
 	Layout *layout = target->layout;
 	MemoryContext call = MemoryContextSwitchTo(source->context);
-	KeptPlan *kept = memcpy(palloc(sizeof(KeptPlan)), wanted, sizeof(KeptPlan));
+	KeptPlan *kept = palloc(sizeof(KeptPlan));
+	ListCell *cell;
 
-	kept->layout = layout;
-	kept->source = source;
-	for (size_t i = 0; i < lengthof(kept->sets); i++)
-		kept->sets[i] = bms_copy(kept->sets[i]);
+	*kept = (KeptPlan){.layout = layout, .signature = *signature, .source = source};
+	kept->signature.sets = NIL;
+	foreach (cell, signature->sets)
+		kept->signature.sets = lappend(kept->signature.sets, bms_copy(lfirst(cell)));
 	MemoryContextSwitchTo(call);
 
 	make_room(target);
@@ -212,31 +216,29 @@ keep_plan(const Target *target, const KeptPlan *wanted, CachedPlanSource *source
 	kept_count++;
 }
 
-static KeptPlan
-describe(const QueryForm *form)
+static Signature
+signature_of(const QueryForm *form)
 {
 	const RowQuery *query = &form->query;
 	const Comparer *within = query->within != NULL ? query->within->values->identifier : NULL;
+	List *sets = list_make5(unconstify(Bitmapset *, query->written),
+							unconstify(Bitmapset *, query->returned), query->identifier->columns,
+							form->null_parts, form->null_parts_within);
 
-	return (KeptPlan){.kind = query->kind,
-					  .many = form->many,
-.range_part = form->range_part,
-					  .index = query->identifier->index,
-					  .index_within = within != NULL ? within->index : InvalidOid,
-					  .sets = {unconstify(Bitmapset *, query->written),
-							   unconstify(Bitmapset *, query->returned), query->identifier->columns,
-							   form->null_parts, within != NULL ? within->columns : NULL,
-							   form->null_parts_within}};
+	sets = lappend(sets, within != NULL ? within->columns : NULL);
+	sets = lappend(lappend(sets, form->bounds.fixed), form->bounds.between);
+	return (Signature){query->kind, form->many, query->identifier->index,
+					   within != NULL ? within->index : InvalidOid, sets};
 }
 
 static bool
-is_same_statement(const KeptPlan *a, const KeptPlan *b)
+is_same_statement(const Signature *a, const Signature *b)
 {
-	bool same = a->kind == b->kind && a->many == b->many && a->range_part == b->range_part && a->index == b->index &&
+	bool same = a->kind == b->kind && a->many == b->many && a->index == b->index &&
 				a->index_within == b->index_within;
 
-	for (size_t i = 0; same && i < lengthof(a->sets); i++)
-		same = bms_equal(a->sets[i], b->sets[i]);
+	for (int i = 0; same && i < list_length(a->sets); i++)
+		same = bms_equal(list_nth(a->sets, i), list_nth(b->sets, i));
 	return same;
 }
 
@@ -245,21 +247,22 @@ query_prepare(const Target *target, const QueryRun *run)
 {
 	const Selection *within = run->form->query.within;
 	CachedPlanSource *source;
-	KeptPlan wanted;
+	Signature wanted;
 	dlist_iter each;
 
 	/* A caller's own SQL may mean something else the next time. */
 	if (within != NULL && within->condition != NULL)
 		return parse(target, run);
 
-	wanted = describe(run->form);
+	wanted = signature_of(run->form);
 	dlist_foreach (each, &target->layout->plans)
 	{
 		KeptPlan *kept = dlist_container(KeptPlan, sibling, each.cur);
 
-		if (is_same_statement(kept, &wanted))
+		if (is_same_statement(&kept->signature, &wanted))
 		{
 			dlist_move_head(&kept_plans, &kept->recent);
+			list_free(wanted.sets);
 			return kept->source;
 		}
 	}

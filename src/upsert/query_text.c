@@ -212,21 +212,29 @@ write_selection(QueryText *out, const Selection *within)
 		return;
 	}
 	for (int i = 0; i < within->values->identifier->count; i++)
-		write_comparison(out, &within->values->identifier->parts[i], within->values->identifier->parts[i].equals,
+		write_comparison(out, &within->values->identifier->parts[i],
+						 within->values->identifier->parts[i].equals,
 						 bms_is_member(i, out->form->null_parts_within) ? NULL
 																		: psprintf("$%d", i + 1));
 }
 
 static void
-write_range(QueryText *out)
+write_bounds(QueryText *out, const Bounds *bounds)
 {
-	const ComparerPart *parts = out->query->identifier->parts;
-	int last = out->form->range_part;
+	const Bitmapset *bounded = bms_union(bounds->fixed, bounds->between);
+	int used = query_selection_params(out->query);
 
-	for (int i = 0; i < last; i++)
-		write_comparison(out, &parts[i], parts[i].equals, psprintf("$%d", i + 1));
-	write_comparison(out, &parts[last], parts[last].at_least, psprintf("$%d", last + 1));
-	write_comparison(out, &parts[last], parts[last].at_most, psprintf("$%d", last + 2));
+	foreach_column (i, bounded)
+	{
+		const ComparerPart *part = &out->query->identifier->parts[i];
+		bool fixed = bms_is_member(i, bounds->fixed);
+
+		write_comparison(out, part, fixed ? part->equals : part->at_least,
+						 psprintf("$%d", used + 1));
+		if (!fixed)
+			write_comparison(out, part, part->at_most, psprintf("$%d", used + 2));
+		used += 2;
+	}
 }
 
 /* "joiner" is the word that adds the given rows to this kind of statement. */
@@ -241,8 +249,7 @@ write_match(QueryText *out, const char *joiner)
 	for (int i = 0; i < query_matched_parts(out->query); i++)
 		write_comparison(out, &identifier->parts[i], identifier->parts[i].equals,
 						 bms_is_member(i, out->form->null_parts) ? NULL : input(out, used++));
-	if (out->query->kind == QUERY_RANGE)
-		write_range(out);
+	write_bounds(out, &out->form->bounds);
 	if (identifier->predicate.tree != NULL)
 	{
 		begin_condition(out);

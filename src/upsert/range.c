@@ -31,7 +31,8 @@ range_part(const Row *first, const Row *last)
 
 	for (int i = 0; i < identifier->count && !first->id_values[i].isnull; i++)
 		if (comparer_compare_part(identifier, i, first->id_values, last->id_values) != 0)
-			return OidIsValid(identifier->parts[i].at_least) && OidIsValid(identifier->parts[i].at_most)
+			return OidIsValid(identifier->parts[i].at_least) &&
+						   OidIsValid(identifier->parts[i].at_most)
 					   ? i
 					   : -1;
 	return -1;
@@ -52,7 +53,8 @@ pair_up(const Target *target, const List *rows, List *stored)
 		int order;
 
 		row->stored = NULL;
-		for (; next < list_length(stored) && (order = row_compare(list_nth(stored, next), row)) <= 0;
+		for (;
+			 next < list_length(stored) && (order = row_compare(list_nth(stored, next), row)) <= 0;
 			 next++)
 		{
 			if (order == 0 && row->stored != NULL)

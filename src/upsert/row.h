@@ -105,8 +105,8 @@ extern char *row_describe_value(const Row *row, const Column *column);
 extern bool values_identical(const Column *column, const NullableDatum *a, const NullableDatum *b);
 
 /* Whether to_jsonb writes them the same, so that a caller who sends JSON cannot mean a change. */
-extern bool values_spelt_alike(const Column *column, const NullableDatum *a,
-							   const NullableDatum *b);
+extern bool values_spelt_alike(const Column *column, const NullableDatum *given,
+							   const NullableDatum *stored);
 
 /* Whether they are equal as JSON.  That allows 1.0 for 1, but not 'A' for 'a' in citext. */
 extern bool values_alike(const Column *column, const NullableDatum *a, const NullableDatum *b);

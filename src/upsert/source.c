@@ -182,15 +182,11 @@ receive_source_row(TupleTableSlot *slot, DestReceiver *receiver)
 	return true;
 }
 
-static void
-do_nothing(DestReceiver *receiver)
-{
-}
-
 Spool *
 source_read(const Upsert *upsert, const char *text, ParamListInfo params)
 {
-	SourceReceiver source = {.receiver = {receive_source_row, begin_source, do_nothing, do_nothing,
+	SourceReceiver source = {.receiver = {receive_source_row, begin_source,
+										  None_Receiver->rShutdown, None_Receiver->rDestroy,
 										  DestTuplestore},
 							 .upsert = upsert,
 							 .call = CurrentMemoryContext,

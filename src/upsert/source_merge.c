@@ -3,7 +3,7 @@
  *	  Choosing among the rows that a query gives for the same identifier.
  *
  * The result is that of merge.c.  But these rows all have the same columns, and there may be
- * more of them for one identifier than memory holds, so only three are kept as they pass.
+ * more of them for one identifier than memory holds, so only four are kept as they pass.
  */
 #include "postgres.h"
 
@@ -15,8 +15,9 @@
 typedef struct Contest
 {
 	Row *newest;
-	Row *rival;	 /* has the same version and other content, or NULL */
-	Row *oldest; /* would have created the row, and so gives the insert_only columns */
+	Row *rival;	   /* has the same version and other content, or NULL */
+	Row *oldest;   /* would have created the row, and so gives the insert_only columns */
+	Row *departed; /* the newest that gave way and leaves a partial index, or NULL */
 } Contest;
 
 static int
@@ -32,6 +33,14 @@ difference(const Upsert *upsert, const Row *a, const Row *b)
 						  upsert->version != NULL ? upsert->insert_only : NULL);
 }
 
+static void
+give_way(const Upsert *upsert, Contest *contest, Row *row)
+{
+	if (merge_leaves_index(row) &&
+		(contest->departed == NULL || compare_versions(upsert, row, contest->departed) > 0))
+		contest->departed = row;
+}
+
 /* Rows enter in the order that the query gave them. */
 static void
 enter(const Upsert *upsert, Contest *contest, Row *row)
@@ -42,23 +51,26 @@ enter(const Upsert *upsert, Contest *contest, Row *row)
 	if (compare_versions(upsert, row, contest->oldest) < 0)
 		contest->oldest = row;
 	if (order > 0 || (order == 0 && on_tie == TIE_OVERWRITE))
-		*contest = (Contest){.newest = row, .oldest = contest->oldest};
-	else if (order == 0 && on_tie == TIE_ERROR && contest->rival == NULL &&
+	{
+		give_way(upsert, contest, contest->newest);
+		contest->newest = row;
+		contest->rival = NULL;
+	}
+	else if (order < 0)
+		give_way(upsert, contest, row);
+	else if (on_tie == TIE_ERROR && contest->rival == NULL &&
 			 difference(upsert, row, contest->newest) != NULL)
 		contest->rival = row;
 }
 
-/* A tie does not matter if the stored row is newer than both. */
-static void
-check_tie(const Upsert *upsert, const Contest *contest)
+/* Nothing about a row matters if the stored one is newer. */
+static bool
+matters(const Upsert *upsert, Row *row)
 {
-	Row *newest = contest->newest;
-
-	if (upsert->version != NULL)
-		bulk_read(upsert->target, QUERY_SELECT, list_make1(newest), upsert->version->columns);
-	if (newest->stored == NULL || compare_versions(upsert, newest, newest->stored) >= 0)
-		merge_report_tie(upsert, contest->rival, newest,
-						 difference(upsert, contest->rival, newest));
+	if (row == NULL || upsert->version == NULL)
+		return row != NULL;
+	bulk_read(upsert->target, QUERY_SELECT, list_make1(row), upsert->version->columns);
+	return row->stored == NULL || compare_versions(upsert, row, row->stored) >= 0;
 }
 
 static void
@@ -66,8 +78,11 @@ finish(const Upsert *upsert, const Contest *contest, Spool *winners)
 {
 	if (contest->newest == NULL)
 		return;
-	if (contest->rival != NULL)
-		check_tie(upsert, contest);
+	if (matters(upsert, contest->rival))
+		merge_report_tie(upsert, contest->rival, contest->newest,
+						 difference(upsert, contest->rival, contest->newest));
+	if (matters(upsert, contest->departed))
+		merge_report_departed(upsert, contest->departed, contest->newest);
 	foreach_column (number, upsert->insert_only)
 		if (bms_is_member(number, contest->newest->columns))
 			*row_value(contest->newest, number) = *row_value(contest->oldest, number);
@@ -86,6 +101,8 @@ carry_over(const Target *target, Contest *contest, MemoryContext *carried)
 	contest->oldest = row_copy(target, contest->oldest);
 	if (contest->rival != NULL)
 		contest->rival = row_copy(target, contest->rival);
+	if (contest->departed != NULL)
+		contest->departed = row_copy(target, contest->departed);
 	MemoryContextSwitchTo(chunk);
 	MemoryContextDelete(*carried);
 	*carried = next;

@@ -274,6 +274,16 @@ spool_read(Spool *spool)
 	return rows;
 }
 
+Row *
+spool_first(Spool *spool)
+{
+	List *rows;
+
+	spool_rewind(spool);
+	rows = spool_read(spool);
+	return rows != NIL ? linitial(rows) : NULL;
+}
+
 List *
 spool_begin(Spool *spool)
 {

@@ -13,7 +13,9 @@
 
 typedef struct Spool Spool;
 
-/* Each chunk is a List of Row.  It lasts for one round, and so does whatever the round allocates.
+/*
+ * Each chunk is a List of Row.  It lasts for one round, and so does whatever the round
+ * allocates.  The loop switches memory contexts, so only an error may leave it early.
  */
 #define foreach_chunk(rows, spool) \
 	for (List * (rows) = spool_begin(spool); (rows) != NIL; (rows) = spool_continue(spool))
@@ -39,6 +41,9 @@ extern void spool_add(Spool *spool, Row *row, const NullableDatum *sort_values);
 
 /* How many Rows were added. */
 extern int64 spool_count(const Spool *spool);
+
+/* The first Row, for a message, or NULL. */
+extern Row *spool_first(Spool *spool);
 
 /* Starts again from the first Row. */
 extern void spool_rewind(Spool *spool);

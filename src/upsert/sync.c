@@ -132,6 +132,8 @@ write_and_delete(Sync *sync, Spool *winners)
 	selection_require_current(upsert->target, sync->within, upsert->identifier, winners);
 	others = find_others(sync, winners);
 	prune_and_write(upsert, sync->within, others, winners);
+
+	/* A row with a null in its identifier may have come since, and gone with its likes. */
 	check_deletions(sync, upsert->deleted);
 	spool_end(others);
 }

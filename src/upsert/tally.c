@@ -120,6 +120,7 @@ row_to_write(const Target *target, const Tally *tally, bool is_new)
 {
 	Row *row = &begin_sum(tally)->row;
 
+	row->stored = NULL;
 	foreach_column (number, tally->counted)
 	{
 		const Column *column = target_column(target, number);

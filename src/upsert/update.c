@@ -41,7 +41,10 @@ update_run(Upsert *upsert, const List *rows, const Bitmapset *written)
 	upsert->updated += list_length(rows);
 }
 
-/* Neighbours that write the same columns share a statement, which takes them in their order. */
+/*
+ * Neighbours that write the same columns share a statement.  That takes them in their order
+ * only if it can probe an index, so a Change that is known to wait starts another.
+ */
 void
 update_rows_in_order(Upsert *upsert, const List *changes)
 {
@@ -54,7 +57,7 @@ update_rows_in_order(Upsert *upsert, const List *changes)
 		const Change *next = lnext(changes, cell) != NULL ? lfirst(lnext(changes, cell)) : NULL;
 
 		rows = lappend(rows, change->row);
-		if (next != NULL && bms_equal(change->written, next->written))
+		if (next != NULL && !next->waits && bms_equal(change->written, next->written))
 			continue;
 		update_run(upsert, rows, change->written);
 		list_free(rows);

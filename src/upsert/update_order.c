@@ -115,7 +115,10 @@ find_waits(Step *steps, int count, Comparer *index)
 		if (wanted.values != NULL)
 			holder = bsearch(&wanted, holdings, held, sizeof(Holding), compare_holdings);
 		if (holder != NULL && holder->step != &steps[i])
+		{
 			steps[i].waits_for = lappend(steps[i].waits_for, holder->step);
+			steps[i].change->waits = true;
+		}
 	}
 }
 

@@ -42,6 +42,7 @@ upsert_read_args(Upsert *upsert, FunctionCallInfo fcinfo, int n)
 static void
 try_again(const Round *round, Row *row)
 {
+	row->stored = NULL;
 	spool_add(round->missing, row, row->id_values);
 }
 
@@ -58,7 +59,8 @@ find_rows(Round *round, List *rows, const Bitmapset *to_order)
 		bulk_read(upsert->target, QUERY_SELECT, rows, to_order);
 		return rows;
 	}
-	range_read(upsert->target, &round->ranges, rows, bms_union(verdict_columns(upsert, rows), to_order));
+	range_read(upsert->target, &round->ranges, rows,
+			   bms_union(verdict_columns(upsert, rows), to_order));
 	foreach (cell, rows)
 		if (((Row *) lfirst(cell))->stored == NULL || verdict_reach(upsert, lfirst(cell)) != NULL)
 			left = lappend(left, lfirst(cell));
@@ -214,7 +216,7 @@ write_all(Round *round, Spool *winners, bool known_missing)
 		Spool *pending = round->missing;
 
 		if (++round->attempt > LAST_ATTEMPT)
-			bulk_report_skipped(round->upsert->target, linitial(spool_begin(pending)), "update");
+			bulk_report_skipped(round->upsert->target, spool_first(pending), "update");
 		write_round(round, pending, false);
 		spool_end(pending);
 	}
@@ -267,10 +269,14 @@ upsert_count(Upsert *upsert, Spool *winners)
 		range_read(upsert->target, &ranges, rows, verdict_columns(upsert, rows));
 		foreach (cell, rows)
 		{
-			if (((Row *) lfirst(cell))->stored == NULL)
+			Row *row = lfirst(cell);
+
+			if (row->stored != NULL)
+				upsert->updated += verdict_reach(upsert, row) != NULL ? 1 : 0;
+			else if (merge_leaves_index(row))
+				insert_report_outside_index(upsert->target, row);
+			else
 				upsert->inserted++;
-			else if (verdict_reach(upsert, lfirst(cell)) != NULL)
-				upsert->updated++;
 		}
 	}
 }

@@ -38,6 +38,7 @@ typedef struct Change
 	Row *row;
 	const Bitmapset *written;
 	bool contested; /* it changes a value that may be in another row's way */
+	bool waits;		/* for an earlier Change to give such a value up */
 } Change;
 
 /* query_planner.c.  Once for each process. */
@@ -81,6 +82,12 @@ extern Spool *merge_rows(Upsert *upsert, List *rows);
  * one.  Raises ID008 for a tie between the versions that are left.
  */
 extern Row *merge_against_stored(const Upsert *upsert, Row *winner);
+
+/* Whether a Row's own values take it out of the partial index that identifies it. */
+extern bool merge_leaves_index(const Row *row);
+
+/* Raises 27000 for such a Row, which a later one follows.  One by one they would be two rows. */
+extern void merge_report_departed(const Upsert *upsert, const Row *row, const Row *later);
 
 /* Orders two Rows by the call's version columns. */
 extern int merge_compare_versions(const Upsert *upsert, const Row *a, const Row *b);

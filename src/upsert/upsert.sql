@@ -25,7 +25,6 @@ LANGUAGE c VOLATILE AS 'MODULE_PATHNAME', 'idempotency_verify';
 COMMENT ON FUNCTION idempotency.verify(regclass, jsonb, text[], jsonb) IS
     'raises unless a table holds the given rows';
 
-
 CREATE FUNCTION idempotency.sync(
     target regclass, source text, params jsonb = '[]', key_columns text[] = NULL,
     version text[] = NULL, on_tie text = 'error', insert_only text[] = NULL,

@@ -40,17 +40,19 @@ verify_row(const Target *target, const Row *row)
 static void
 verify_no_others(const Target *target, const Selection *within, Comparer *identifier, List *rows)
 {
-	List *others;
+	Spool *others;
+	int count;
 
 	rows_sort(rows);
-	others = spool_begin(selection_others(target, within, identifier, spool_of_list(rows)));
-	if (others != NIL)
+	others = selection_others(target, within, identifier, spool_of_list(rows));
+	count = (int) spool_count(others);
+	if (count > 0)
 		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
 				errmsg("verification failed: table \"%s\" has the unexpected row %s",
-					   target_name(target), row_describe(target, linitial(others))),
+					   target_name(target), row_describe(target, spool_first(others))),
 				errdetail_plural("%d row that matches %s was not given.",
-								 "%d rows that match %s were not given.", list_length(others),
-								 list_length(others), row_describe(target, within->values)),
+								 "%d rows that match %s were not given.", count, count,
+								 row_describe(target, within->values)),
 				errhint("Write the set again, for example with converge."));
 }
 

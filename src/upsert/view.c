@@ -13,6 +13,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 
+#include "compat.h"
 #include "upsert/layout.h"
 
 /* Whether PostgreSQL sends a view's inserts and updates on to the relation under it. */
@@ -128,6 +129,14 @@ view_implies(const List *chain, Node *condition)
 		known = list_concat(known, terms_in_table(chain, level + 1, condition_at(chain, level)));
 	return list_length(wanted) == list_length(make_ands_implicit((Expr *) condition)) &&
 		   predicate_implied_by(wanted, known, false);
+}
+
+Oid
+view_policy_role(const List *chain)
+{
+	Relation view = list_length(chain) > 1 ? list_nth(chain, list_length(chain) - 2) : NULL;
+
+	return view == NULL || compat_view_runs_as_caller(view) ? InvalidOid : view->rd_rel->relowner;
 }
 
 Node *
