@@ -51,8 +51,7 @@ SELECT type, value, bound(type, value) FROM (VALUES
     ('item', '{}'), ('item', '{"id": 1, "name": "a"}'), ('item', '{"id": 1, "Name": "abcd"}'),
     ('item', '[1]'), ('item[]', '[{"id": 1}, null]')) cases (type, value);
 
--- PostgreSQL 14 names another type in this message.
-SELECT replace(bound('int2vector', '[1]'), 'type integer', 'type smallint');
+SELECT bound('int2vector', '[1, 2]');
 
 -- A type can change between two calls.
 ALTER TYPE item ADD ATTRIBUTE extra mood;

@@ -13,44 +13,12 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/typcache.h"
 
-#include "exec/exec.h"
-#include "exec/json_literal.h"
-
-struct JsonConverter
-{
-	MemoryContext context;
-	Oid type;
-	Oid base; /* the type under any domains */
-	int32 typmod;
-	void *domain_cache;
-
-	/* The rest is looked up on first use: most converters need little of it. */
-	FmgrInfo *input;
-	Oid input_param;
-
-	/* An array type. */
-	JsonConverter *element;
-
-	/* A composite type, which ALTER TYPE can change under us. */
-	uint64 row_version;
-	JsonConverter **fields;
-};
-
-/* The elements of a nested JSON array, in the order that an SQL array stores them. */
-typedef struct ArrayWalk
-{
-	JsonConverter *element;
-	ArrayBuildState *built;
-	bool flat;
-	int depth;
-	int lengths[MAXDIM];
-} ArrayWalk;
+#include "exec/json_input.h"
 
 JsonConverter *
 json_converter_make(Oid type, int32 typmod)
@@ -61,6 +29,8 @@ json_converter_make(Oid type, int32 typmod)
 	converter->type = type;
 	converter->typmod = typmod;
 	converter->base = getBaseTypeAndTypmod(type, &converter->typmod);
+	if (type != converter->base)
+		converter->domain = domain_check_make(type, converter->base);
 	return converter;
 }
 
@@ -72,12 +42,6 @@ make_inner(const JsonConverter *outer, Oid type, int32 typmod)
 
 	MemoryContextSwitchTo(caller);
 	return inner;
-}
-
-static bool
-is_json_array(const JsonbValue *value)
-{
-	return value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data);
 }
 
 static Datum
@@ -164,81 +128,6 @@ read_number(JsonConverter *converter, const JsonbValue *value)
 }
 
 static void
-report_ragged_array(const ArrayWalk *walk)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("JSON array does not fit an array of %s", format_type_be(walk->element->type)),
-			errdetail("Its inner arrays differ in length or depth."),
-			errhint("Give every inner array the same number of elements."));
-}
-
-/* The first element at each level gives the shape, which all others must have. */
-static void
-measure_array(ArrayWalk *walk, const JsonbValue *value)
-{
-	do
-	{
-		if (walk->depth == MAXDIM)
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("JSON array is nested too deeply for an SQL array"),
-					errhint("Nest at most %d arrays, or use the type jsonb.", MAXDIM));
-		walk->lengths[walk->depth++] = JsonContainerSize(value->val.binary.data);
-		value = getIthJsonbValueFromContainer(value->val.binary.data, 0);
-	} while (!walk->flat && value != NULL && is_json_array(value));
-}
-
-static void
-walk_array(ArrayWalk *walk, const JsonbValue *array, int level)
-{
-	JsonbIterator *iterator;
-	JsonbIteratorToken token;
-	JsonbValue item;
-
-	if (!is_json_array(array) ||
-		(int) JsonContainerSize(array->val.binary.data) != walk->lengths[level])
-		report_ragged_array(walk);
-
-	iterator = JsonbIteratorInit(array->val.binary.data);
-	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
-	{
-		Datum element;
-		bool isnull;
-
-		CHECK_FOR_INTERRUPTS();
-		if (token != WJB_ELEM)
-			continue;
-		if (level + 1 < walk->depth)
-		{
-			walk_array(walk, &item, level + 1);
-			continue;
-		}
-		if (!walk->flat && is_json_array(&item))
-			report_ragged_array(walk);
-		element = json_to_datum(walk->element, &item, &isnull);
-		accumArrayResult(walk->built, element, isnull, walk->element->type, CurrentMemoryContext);
-	}
-}
-
-static Datum
-read_array(JsonConverter *element, const JsonbValue *value)
-{
-	int lower_bounds[MAXDIM];
-	ArrayWalk walk = {.element = element};
-
-	/* Where an element can itself be a JSON array, nesting adds no dimension. */
-	walk.flat =
-		element->base == JSONBOID || element->base == JSONOID || type_is_array(element->base);
-	walk.built = initArrayResult(element->type, CurrentMemoryContext, false);
-	measure_array(&walk, value);
-	walk_array(&walk, value, 0);
-
-	for (int i = 0; i < walk.depth; i++)
-		lower_bounds[i] = 1;
-	return makeMdArrayResult(walk.built, walk.depth, walk.lengths, lower_bounds,
-							 CurrentMemoryContext, false);
-}
-
-static void
 report_unknown_field(const JsonConverter *converter, TupleDesc shape, JsonbContainer *object)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(object);
@@ -320,7 +209,7 @@ read_container(JsonConverter *converter, const JsonbValue *value)
 	if (converter->element != NULL)
 	{
 		if (is_json_array(value))
-			return read_array(converter->element, value);
+			return json_read_array(converter->element, value);
 	}
 	else if (get_typtype(converter->base) != TYPTYPE_COMPOSITE)
 		return read_literal(converter, json_container_literal(converter->base, value));
@@ -358,8 +247,8 @@ read_value(JsonConverter *converter, JsonbValue *value)
 static Datum
 checked(JsonConverter *converter, Datum value, bool isnull)
 {
-	if (converter->type != converter->base)
-		domain_check(value, isnull, converter->type, &converter->domain_cache, converter->context);
+	if (converter->domain != NULL)
+		domain_check_run(converter->domain, value, isnull);
 	return value;
 }
 

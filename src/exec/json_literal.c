@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "exec/json_literal.h"
+#include "exec/json_input.h"
 
 char *
 json_literal(const JsonbValue *value)

@@ -97,8 +97,11 @@ selection_lock(const Target *target, Row *row)
 	if (compat_lock_held(&values, ExclusiveLock))
 		return;
 
-	/* A savepoint's rollback refunds nothing, which only brings the lock on all values sooner. */
-	if (!locks_spend(SPACE_VALUES))
+	/*
+	 * Whoever has the table's lock must not try for it below, which fails while others queue for
+	 * it.  A savepoint's rollback refunds nothing, which only brings the table's lock sooner.
+	 */
+	if (compat_lock_held(&table, ExclusiveLock) || !locks_spend(SPACE_VALUES))
 	{
 		selection_lock_all(target, list_make1(row));
 		return;

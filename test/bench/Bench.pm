@@ -147,7 +147,7 @@ sub record
 	  {
 		%option,
 		title   => $title,
-		unit    => $metric =~ /^(?:wal|bytes|memory)$/ ? 'B' : 'µs',
+		unit    => $metric =~ /^(?:wal|bytes|memory)$/ ? 'B' : $metric eq 'megabytes' ? 'MB' : 'µs',
 		is_cost => $is_cost,
 		rival   => $best,
 		our_cost   => median(@$ours),
