@@ -7,7 +7,7 @@ use Bench qw(ask alternate rounds record scaled);
 my $million = scaled(1_000_000);
 my %how = (ours => 'sync', 'ON CONFLICT' => 'by hand');
 
-sub load
+sub time_load
 {
 	my ($stock, $count, @contenders) = @_;
 	my $figures = alternate(1, $count, map { $_ => "CALL bench.load($stock, '$how{$_}')" } @contenders);
@@ -26,7 +26,7 @@ for ([ 'in key order', 1 ], [ 'shuffled', 7_368_787 ])
 			ask($_, "CALL bench.prepare_load($million, $multiplier)") for keys %how;
 			for my $pass (@passes)
 			{
-				my $measured = load($pass->[1], $million, keys %how);
+				my $measured = time_load($pass->[1], $million, keys %how);
 				$figures{$_}{ $pass->[0] } = $measured->{$_}{time} for keys %how;
 				$figures{$_}{wal} = $measured->{$_}{wal} for $pass->[0] eq 'unchanged' ? keys %how : ();
 			}
@@ -45,7 +45,7 @@ sub peak_memory
 	my ($count) = @_;
 	ask('ours', "CALL bench.prepare_load($count, 7368787)");
 	my $before = ask('ours', "\\connect\nSELECT bench.peak_memory()");
-	load($_, $count, 'ours') for 1, 2;
+	time_load($_, $count, 'ours') for 1, 2;
 	return [ { megabytes => (ask('ours', 'SELECT bench.peak_memory()') - $before) / 2**20 } ];
 }
 

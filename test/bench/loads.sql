@@ -1,4 +1,6 @@
 CREATE UNLOGGED TABLE bench.staging (id integer, name text, price numeric(12, 2));
+CREATE TABLE bench.misled ();
+CREATE TABLE bench.wide ();
 
 -- The multiplier is a prime, so it shuffles the ids.
 CREATE PROCEDURE bench.prepare_load(count bigint, multiplier bigint)
@@ -27,7 +29,7 @@ END $$;
 CREATE PROCEDURE bench.prepare_misled(statistics text, count integer)
 LANGUAGE plpgsql AS $$
 BEGIN
-    DROP TABLE IF EXISTS bench.misled;
+    DROP TABLE bench.misled;
     CREATE TABLE bench.misled (team integer, id integer, n integer, PRIMARY KEY (team, id));
     CREATE INDEX ON bench.misled (team);
     IF statistics <> 'missing' THEN
@@ -63,7 +65,7 @@ END $$;
 CREATE PROCEDURE bench.prepare_wide(columns integer, cells integer)
 LANGUAGE plpgsql AS $$
 BEGIN
-    DROP TABLE IF EXISTS bench.wide;
+    DROP TABLE bench.wide;
     EXECUTE (SELECT 'CREATE TABLE bench.wide (' || string_agg(format('c%s integer', c), ', ') || ', PRIMARY KEY (c1))'
              FROM generate_series(1, columns) AS c);
     TRUNCATE bench.documents;
