@@ -8,6 +8,7 @@
 #include "access/genam.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "parser/analyze.h"
 #include "miscadmin.h"
@@ -130,6 +131,24 @@ compat_on_shmem_request(shmem_request_hook_type request)
 #else
 #define compat_may_use_schema(schema, role) \
 	(pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define compat_may_execute(function, role) \
+	(object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE) == ACLCHECK_OK)
+#else
+#define compat_may_execute(function, role) \
+	(pg_proc_aclcheck(function, role, ACL_EXECUTE) == ACLCHECK_OK)
+#endif
+
+/* What RETURNING may hold that differs from row to row, apart from columns. */
+#if PG_VERSION_NUM >= 180000
+#define compat_depends_on_returned_row(node) \
+	(IsA(node, MergeSupportFunc) || IsA(node, ReturningExpr))
+#elif PG_VERSION_NUM >= 170000
+#define compat_depends_on_returned_row(node) IsA(node, MergeSupportFunc)
+#else
+#define compat_depends_on_returned_row(node) false
 #endif
 
 #if PG_VERSION_NUM >= 170000

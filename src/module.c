@@ -12,6 +12,7 @@
 #include "common/settings.h"
 #include "common/transaction.h"
 #include "keys/keys.h"
+#include "statement/keyed.h"
 #include "upsert/upsert.h"
 #include "work/lane.h"
 
@@ -51,6 +52,8 @@ _PG_init(void)
 	counters_init();
 	store_init();
 	held_init();
+	keyed_plan_init();
+	keyed_run_init();
 	upsert_init();
 	worker_init();
 	key_before_work_is_deleted = lane_before_delete;

@@ -14,5 +14,6 @@
 #define ERRCODE_AWAIT_TIMED_OUT MAKE_SQLSTATE('I', 'D', '0', '0', '7')
 #define ERRCODE_VERSION_TIE MAKE_SQLSTATE('I', 'D', '0', '0', '8')
 #define ERRCODE_WRONG_BOUNDARY MAKE_SQLSTATE('I', 'D', '0', '0', '9')
+#define ERRCODE_OUTCOME_GONE MAKE_SQLSTATE('I', 'D', '0', '1', '0')
 
 #endif

@@ -9,13 +9,23 @@
 #include "keys/keys.h"
 
 /*
- * execute and increment expect a stored result to have their own shape, so they replay
+ * execute, keyed and increment expect a stored result to have their own shape, so they replay
  * only keys that they finished.  Returns the name of such a function, or NULL.
  */
 static const char *
 exclusive_function(char origin)
 {
-	return origin == ORIGIN_EXECUTE ? "execute" : origin == ORIGIN_INCREMENT ? "increment" : NULL;
+	switch (origin)
+	{
+		case ORIGIN_EXECUTE:
+			return "execute";
+		case ORIGIN_KEYED:
+			return "keyed";
+		case ORIGIN_INCREMENT:
+			return "increment";
+		default:
+			return NULL;
+	}
 }
 
 static void

@@ -11,6 +11,7 @@
  *	 array				'a', its length, its elements
  *	 object				'o', its length, then each name (a string) and its value,
  *						shorter names first, then in byte order, in UTF-8
+ *	 another digest		'd', its 16 bytes
  *
  * A length is four bytes, most significant first.  A character that has no UTF-8
  * form is the byte 0xFF, which UTF-8 never uses, and then its own bytes.
@@ -253,6 +254,19 @@ digest_add_text(const char *data, int length)
 	JsonbValue string = json_string_value(data, length);
 
 	add_value(&string);
+}
+
+void
+digest_add_null(void)
+{
+	add_bytes("z", 1);
+}
+
+void
+digest_add_digest(const pg_uuid_t *digest)
+{
+	add_bytes("d", 1);
+	add_bytes(digest, UUID_LEN);
 }
 
 void

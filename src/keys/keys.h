@@ -64,6 +64,8 @@ extern pg_uuid_t *digest_request(Jsonb *request);
 /* For a request in several parts: begin, add each, and end.  One digest is built at a time. */
 extern void digest_begin(void);
 extern void digest_add_text(const char *data, int length);
+extern void digest_add_null(void);
+extern void digest_add_digest(const pg_uuid_t *digest);
 extern void digest_add_json(JsonbContainer *json);
 extern pg_uuid_t *digest_end(void);
 

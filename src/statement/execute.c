@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
-#include "common/errors.h"
 #include "exec/exec.h"
 #include "keys/keys.h"
 #include "statement/row_collector.h"
+#include "statement/row_count.h"
 
 enum
 {
@@ -18,20 +18,6 @@ enum
 	ARG_TTL,
 	ARG_EXPECT_ROWS
 };
-
-#define ANY_ROW_COUNT (-1)
-
-static int64
-arg_expect_rows(FunctionCallInfo fcinfo)
-{
-	if (!arg_given(fcinfo, ARG_EXPECT_ROWS))
-		return ANY_ROW_COUNT;
-	if (PG_GETARG_INT64(ARG_EXPECT_ROWS) < 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("expect_rows must not be negative"),
-				errhint("Pass 0 or more, or NULL to accept any row count."));
-	return PG_GETARG_INT64(ARG_EXPECT_ROWS);
-}
 
 static pg_uuid_t *
 digest_call(const text *statement, Jsonb *params, Jsonb *request)
@@ -52,12 +38,7 @@ run_work(const KeyId *id, const text *statement, Jsonb *params, int64 expected)
 
 	/* SHOW, EXPLAIN, FETCH and CALL return rows without counting them. */
 	count = Max(count, row_collector_count(rows));
-	if (expected != ANY_ROW_COUNT && count != expected)
-		ereport(ERROR, errcode(ERRCODE_VERIFICATION_FAILED),
-				errmsg("statement for %s had a row count of %lld, not %lld", key_id_name(id),
-					   (long long) count, (long long) expected),
-				errdetail("Its work is undone, and the key is still unused."),
-				errhint("Check the statement's conditions and params, then send it again."));
+	row_count_check(id, count, expected);
 	return row_collector_end(rows, count);
 }
 
@@ -69,7 +50,7 @@ idempotency_execute(PG_FUNCTION_ARGS)
 	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_EXECUTE};
 	const text *statement = DatumGetTextPP(arg_required(fcinfo, ARG_STATEMENT, "statement"));
 	Jsonb *params = exec_arg_params(fcinfo, ARG_PARAMS);
-	int64 expected = arg_expect_rows(fcinfo);
+	int64 expected = row_count_arg(fcinfo, ARG_EXPECT_ROWS);
 	Outcome outcome = {0};
 	bool executed;
 

@@ -27,6 +27,7 @@ typedef struct varlena Stored;
 /* KeyRow.origin: the call that made the key */
 #define ORIGIN_CLAIM '\0'
 #define ORIGIN_EXECUTE 'x'
+#define ORIGIN_KEYED 's'
 #define ORIGIN_INCREMENT 'n'
 #define ORIGIN_TOKEN 'k'
 #define ORIGIN_LEASE 'l'
