@@ -101,7 +101,7 @@ demo:
 	@test/scripts/with-server test/demo/run
 
 bench:
-	@test/scripts/install-packages server test
+	@test/scripts/install-packages server test bench
 	@SERVER_SETTINGS="$$(cat test/bench/server.conf)" test/scripts/with-server test/bench/run $(SECTIONS)
 
 lint:

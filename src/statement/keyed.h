@@ -70,7 +70,7 @@ extern void keyed_refuse(const char *reason);
 extern bool keyed_is_called(Query *statement);
 
 /* Raises 0A000 if what the statement writes has a rule, or is managed by Citus. */
-extern void keyed_check_targets(const Query *statement);
+extern void keyed_check_target(const Query *statement);
 
 /* Describes a statement's one call, or raises 0A000 if the statement cannot be protected. */
 extern KeyedCall *keyed_describe(Query *statement);

@@ -2,8 +2,8 @@
  * keyed_place.c
  *	  Finding the call of keyed in a statement, and refusing what cannot be protected.
  *
- * The statement has been through the rewriter.  If the library was loaded while it was being
- * planned, the planner has also begun to change it, though not yet the clause with the call.
+ * The support function looks while the planner is at work.  By then the planner has changed
+ * some of the statement, but not yet the clause that has the call.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "nodes/pathnodes.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteDefine.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -23,6 +24,8 @@
 #include "compat.h"
 #include "statement/keyed.h"
 #include "statement/text_form.h"
+
+#define REWRITTEN "A rule rewrites the statement."
 
 /* What a walk over the call's arguments has met. */
 typedef struct Arguments
@@ -166,40 +169,63 @@ find_only_call(Query *statement, int *column)
 	return (FuncExpr *) call;
 }
 
-static bool
-has_rule(Oid relid, CmdType command)
+/* The relation that the statement names, which for a view is not the one that it writes. */
+static Oid
+named_target(const Query *statement)
 {
-	Relation relation = table_open(relid, NoLock);
-	const RuleLock *rules = relation->rd_rules;
-	bool found = false;
+	const RangeTblEntry *named = linitial_node(RangeTblEntry, statement->rtable);
 
-	for (int i = 0; rules != NULL && i < rules->numLocks; i++)
-		found |= rules->rules[i]->event == command && rules->rules[i]->enabled != RULE_DISABLED;
-	table_close(relation, NoLock);
-	return found;
+	/* A view with an INSTEAD OF trigger has become a subquery, and has a second entry. */
+	if (named->rtekind != RTE_RELATION)
+		named = rt_fetch(statement->resultRelation, statement->rtable);
+	return named->relid;
+}
+
+/* The relation that a view passes a command on to, if it is automatically updatable. */
+static Oid
+view_base(Relation view, CmdType command)
+{
+	const TriggerDesc *triggers = view->trigdesc;
+	Query *query = get_view_query(view);
+	int base;
+
+	if (triggers != NULL && (command == CMD_INSERT	 ? triggers->trig_insert_instead_row
+							 : command == CMD_UPDATE ? triggers->trig_update_instead_row
+													 : triggers->trig_delete_instead_row))
+		return InvalidOid;
+	if (view_query_is_auto_updatable(query, false) != NULL)
+		return InvalidOid;
+	base = linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex;
+	return rt_fetch(base, query->rtable)->relid;
 }
 
 /* A rule's actions are statements of their own, which a repeat would run again. */
-void
-keyed_check_targets(const Query *statement)
+static void
+check_target(Oid relid, CmdType command)
 {
-	ListCell *cell;
+	Relation relation = table_open(relid, RowExclusiveLock);
+	const RuleLock *rules = relation->rd_rules;
+	Oid base;
 
+	check_stack_depth();
+	for (int i = 0; rules != NULL && i < rules->numLocks; i++)
+		if (rules->rules[i]->event == command && rules->rules[i]->enabled != RULE_DISABLED)
+			keyed_refuse(REWRITTEN);
+	base = relation->rd_rel->relkind == RELKIND_VIEW ? view_base(relation, command) : InvalidOid;
+	table_close(relation, NoLock);
+
+	if (OidIsValid(base))
+		check_target(base, command);
+	else if (citus_manages(relid))
+		keyed_refuse("Citus manages the statement's table.");
+}
+
+void
+keyed_check_target(const Query *statement)
+{
 	if (statement->querySource != QSRC_ORIGINAL)
-		keyed_refuse("A rule rewrites the statement.");
-
-	/* The entries that are locked for writing are the target, and whatever it is a view of. */
-	foreach (cell, statement->rtable)
-	{
-		const RangeTblEntry *entry = lfirst_node(RangeTblEntry, cell);
-
-		if (entry->rtekind != RTE_RELATION || entry->rellockmode != RowExclusiveLock)
-			continue;
-		if (has_rule(entry->relid, statement->commandType))
-			keyed_refuse("A rule rewrites the statement.");
-		if (citus_manages(entry->relid))
-			keyed_refuse("Citus manages the statement's table.");
-	}
+		keyed_refuse(REWRITTEN);
+	check_target(named_target(statement), statement->commandType);
 }
 
 static void
@@ -245,20 +271,14 @@ survey_arguments(Node *node, void *context)
 	return expression_tree_walker(node, survey_arguments, context);
 }
 
-/* The relation that the statement names, which for a view is not the one that it writes. */
 static void
-name_target(const Query *statement, KeyedCall *call)
+name_target(Oid relid, KeyedCall *call)
 {
-	const RangeTblEntry *named = linitial_node(RangeTblEntry, statement->rtable);
-	Oid schema;
+	Oid schema = get_rel_namespace(relid);
 
-	/* A view with an INSTEAD OF trigger has become a subquery, and has a second entry. */
-	if (named->rtekind != RTE_RELATION)
-		named = rt_fetch(statement->resultRelation, statement->rtable);
-	schema = get_rel_namespace(named->relid);
 	namestrcpy(&call->target_schema,
 			   isTempNamespace(schema) ? "pg_temp" : get_namespace_name(schema));
-	namestrcpy(&call->target_name, get_rel_name(named->relid));
+	namestrcpy(&call->target_name, get_rel_name(relid));
 }
 
 KeyedCall *
@@ -271,7 +291,7 @@ keyed_describe(Query *statement)
 	Size size;
 	ListCell *cell;
 
-	keyed_check_targets(statement);
+	keyed_check_target(statement);
 
 	/* A parse tree that was read from the catalog has no locations. */
 	if (found->location < 0)
@@ -284,7 +304,7 @@ keyed_describe(Query *statement)
 	SET_VARSIZE(call, size);
 	call->function = found->funcid;
 	call->column = column;
-	name_target(statement, call);
+	name_target(named_target(statement), call);
 	call->location = found->location;
 	call->first_argument = arguments.first_location;
 	call->last_argument = arguments.last_location;

@@ -155,7 +155,7 @@ after_analysis(ParseState *parser, Query *statement, JumbleState *jumble)
 {
 	if (statement->resultRelation > 0 && may_name_keyed(statement, parser->p_sourcetext) &&
 		keyed_is_called(statement))
-		keyed_check_targets(statement);
+		keyed_check_target(statement);
 	if (next_after_analysis != NULL)
 		next_after_analysis(parser, statement, jumble);
 }

@@ -7,8 +7,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "common/errors.h"
 #include "common/transaction.h"
@@ -138,13 +140,33 @@ replay_row_count(const Replay *replay)
 	return replay->row_count;
 }
 
+/* A type modifier rounds without an error, if the column has lost digits since. */
+static void
+check_not_rounded(Form_pg_attribute column, char *text, Datum value)
+{
+	int32 typmod = column->atttypmod;
+	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
+	Oid equals = typmod >= 0 ? lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr : InvalidOid;
+	Oid input;
+	Oid input_param;
+
+	if (!OidIsValid(equals))
+		return;
+	getTypeInputInfo(type, &input, &input_param);
+	if (!DatumGetBool(OidFunctionCall2Coll(get_opcode(equals), C_COLLATION_OID, value,
+										   OidInputFunctionCall(input, text, input_param, -1))))
+		ereport(ERROR, errcode(ERRCODE_OUTCOME_GONE), errmsg("its value would be rounded"));
+}
+
 static void
 read_values(Replay *replay, JsonbContainer *row, TupleTableSlot *slot)
 {
 	for (int i = 0; i < replay->shape->columns->natts; i++)
 	{
+		Form_pg_attribute attribute = TupleDescAttr(replay->shape->columns, i);
 		ReplayedColumn *column = &replay->columns[i];
 		const JsonbValue *value;
+		char *text;
 
 		if (i + 1 == replay->shape->own_column)
 			continue;
@@ -154,12 +176,11 @@ read_values(Replay *replay, JsonbContainer *row, TupleTableSlot *slot)
 		slot->tts_isnull[i] = value->type == jbvNull;
 		if (slot->tts_isnull[i])
 			continue;
+		text = pnstrdup(value->val.string.val, value->val.string.len);
 		replay->reading = i;
 		slot->tts_values[i] =
-			InputFunctionCall(&column->input,
-							  pnstrdup(value->val.string.val, value->val.string.len),
-							  column->input_param,
-							  TupleDescAttr(replay->shape->columns, i)->atttypmod);
+			InputFunctionCall(&column->input, text, column->input_param, attribute->atttypmod);
+		check_not_rounded(attribute, text, slot->tts_values[i]);
 		replay->reading = -1;
 	}
 }

@@ -18,6 +18,7 @@ our @ROWS;
 
 my $ROUNDS = $ENV{BENCH_ROUNDS} // 5;
 my $SCALE  = $ENV{BENCH_SCALE}  // 1;
+my %UNITS  = (wal => 'B', bytes => 'B', memory => 'B', megabytes => 'MB', thousands => 'k');
 
 sub scaled
 {
@@ -147,7 +148,7 @@ sub record
 	  {
 		%option,
 		title   => $title,
-		unit    => $metric =~ /^(?:wal|bytes|memory)$/ ? 'B' : $metric eq 'megabytes' ? 'MB' : 'µs',
+		unit    => $UNITS{$metric} // 'µs',
 		is_cost => $is_cost,
 		rival   => $best,
 		our_cost   => median(@$ours),

@@ -22,9 +22,12 @@ sub table_row
 	  if defined $row->{at_least};
 	$target = "≤ $row->{at_most}" . ($row->{ratio} > $row->{at_most} ? ', **missed**' : q{})
 	  if defined $row->{at_most};
-	return sprintf "| %s | %.1f %s | %s, %.1f %s | %.2f× %s | %.2f–%.2f | %s |\n",
-	  @$row{qw(title our_cost unit rival their_cost unit ratio)},
-	  $row->{is_cost} ? 'cost' : 'rate', @$row{qw(low high)}, $target;
+
+	# A count is taken once, and is good for another digit.
+	my $is_count = $row->{unit} eq 'k';
+	return sprintf "| %s | %.1f %s | %s, %.1f %s | %.*f× %s | %s | %s |\n",
+	  @$row{qw(title our_cost unit rival their_cost unit)}, $is_count ? 3 : 2, $row->{ratio},
+	  $row->{is_cost} ? 'cost' : 'rate', $is_count ? q{} : sprintf('%.2f–%.2f', @$row{qw(low high)}), $target;
 }
 
 # A bar for each row that has a "chart" label, with its spread, beside a line for the baseline.
