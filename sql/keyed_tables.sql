@@ -38,10 +38,10 @@ CREATE TABLE orders (id int, customer text);
 CREATE TABLE welcomes (customer text, moment text);
 CREATE FUNCTION welcome() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
+    key text := TG_WHEN || ' ' || NEW.customer;
     first boolean;
 BEGIN
-    INSERT INTO welcomes VALUES (NEW.customer, TG_WHEN)
-    RETURNING keyed('tables', TG_WHEN || ' ' || NEW.customer) INTO first;
+    INSERT INTO welcomes VALUES (NEW.customer, TG_WHEN) RETURNING keyed('tables', key) INTO first;
     RAISE NOTICE '% %: %', TG_WHEN, NEW.customer, first;
     RETURN NEW;
 EXCEPTION WHEN SQLSTATE 'ID002' THEN

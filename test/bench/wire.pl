@@ -2,25 +2,19 @@
 use strict;
 use warnings;
 
-use Bench qw(sql pgbench rounds record);
+use Bench      qw(sql pgbench rounds record);
+use Statements qw(one_round_trip);
 
-sql(<<'SQL');
-CREATE TABLE bench.accounts (id integer PRIMARY KEY, balance bigint NOT NULL) WITH (fillfactor = 80);
-INSERT INTO bench.accounts SELECT generate_series(1, 100000), 0;
-SQL
-
-my $update = 'UPDATE bench.accounts SET balance = balance + %s WHERE id = %s RETURNING balance';
+sql('INSERT INTO baseline.accounts SELECT generate_series(1, 100000), 0');
 
 # pgbench has no strings, so every contender makes the same random UUID from a number.
 my $key     = 'md5(:n::text)::uuid::text';
-my $request = q{jsonb_build_object('account', :id::integer, 'cents', 5)};
+my $request = q{jsonb_build_object('account', :id::integer, 'cents', 1)};
 my $result  = q{jsonb_build_object('balance', :balance::bigint)};
-my $bare    = sprintf $update, 5, ':id';
-my %script  = (
-	'ours' => sprintf(
-		"SELECT * FROM idempotency.execute('top-ups', $key, '$update', jsonb_build_array(5, :id::integer));",
-		'$1', '$2'),
-	'bare UPDATE'  => "$bare;",
+my %script  = one_round_trip($key);
+my $bare    = $script{'bare UPDATE'} =~ s/;$//r;
+%script = (
+	%script,
 	'insert first' => <<"SQL",
 BEGIN;
 SELECT baseline.insert_first_claim('top-ups', $key, $request);
@@ -57,22 +51,26 @@ sub race
 }
 
 $_ = "\\set n random(1, 4000000000000000000)\n\\set id random(1, 100000)\n$_" for values %script;
-my @updates = (\%script, 'CALL bench.empty(); VACUUM ANALYZE bench.accounts');
+my @updates = (\%script, 'CALL bench.empty(); TRUNCATE baseline.seen; VACUUM ANALYZE baseline.accounts');
 
 my $samples = race(1, 'off', @updates);
-record(
-	'`execute`, 1 client, asynchronous commit', $samples,
-	others   => \@patterns,
-	at_least => 1.8,
-	chart    => 'execute, over a socket');
-record('The same, beside no key at all', $samples, others => ['bare UPDATE'], at_least => 0.7);
+my @keyed   = ($samples, ours => 'keyed');
+record('A keyed UPDATE, 1 client, asynchronous commit', @keyed, others => ['function'], chart => 'keyed, over a socket');
+record('The same, beside a `WITH` that stores only the key', @keyed, others => ['WITH']);
+record('The same, beside five statements', @keyed, others => \@patterns);
+record('The same, beside no key at all', @keyed, others => ['bare UPDATE']);
+
+my @execute = ($samples, ours => 'execute');
+record('`execute`, 1 client, asynchronous commit', @execute, others => ['function']);
+record('The same, beside five statements', @execute, others => \@patterns, at_least => 1.8);
+record('The same, beside no key at all', @execute, others => ['bare UPDATE'], at_least => 0.7);
 
 for my $clients (1, 4, 32)
 {
-	$samples = race($clients, 'on', @updates);
-	record("`execute`, $clients × synchronous commit", $samples, others => \@patterns);
-	record('The same, beside no key at all', $samples, others => ['bare UPDATE']);
-	record('The same, p99 latency', $samples, others => \@patterns, metric => 'p99', cost => 1);
+	@keyed = (race($clients, 'on', @updates), ours => 'keyed');
+	record("A keyed UPDATE, $clients × synchronous commit", @keyed, others => [ 'function', 'WITH', @patterns ]);
+	record('The same, beside no key at all', @keyed, others => ['bare UPDATE']);
+	record('The same, p99 latency', @keyed, others => [ 'function', 'WITH', @patterns ], metric => 'p99', cost => 1);
 }
 
 # Each replays in one statement, which is the baseline's best case.

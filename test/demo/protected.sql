@@ -2,7 +2,7 @@
 CREATE EXTENSION idempotency;
 
 CREATE TABLE statements (kind, template) AS VALUES
-    ('payment', $$SELECT * FROM idempotency.execute('payments', %1$L,
-                      'UPDATE accounts SET cents = cents + $1 WHERE id = $2', '[%3$s, %2$s]')$$),
+    ('payment', $$UPDATE accounts SET cents = cents + %3$s
+                  WHERE idempotency.keyed('payments', %1$L) AND id = %2$s$$),
     ('view', $$SELECT * FROM idempotency.increment('views', %1$L, 'counters',
                    '{"page": %2$s}', '{"views": %3$s}')$$);

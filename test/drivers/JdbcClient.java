@@ -1,18 +1,27 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.math.BigDecimal;
 import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
+import java.sql.Statement;
+import java.time.OffsetDateTime;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.stream.Collectors;
+import org.postgresql.PGResultSetMetaData;
+import org.postgresql.PGStatement;
 
 /** Prints what JDBC sees, for test/t/drivers.pl to judge. */
 public class JdbcClient {
     static final String PAY = "UPDATE wallets SET cents = cents + $1 WHERE id = $2 RETURNING cents";
+    static final BigDecimal AMOUNT = new BigDecimal("12345678901234567890.1234567890");
+    static final String INSERT =
+            "INSERT INTO entries (amount) VALUES (?) RETURNING id, amount, at, idempotency.keyed('keyed', ?)";
+    static final String EDIT = "UPDATE entries SET edits = edits + ? WHERE idempotency.keyed('keyed', ?)";
     static final String LEASE =
             "SELECT *, result ->> 'id' AS id FROM idempotency.lease('leases', ?, ?::interval)";
     static final String COMPLETE = "SELECT idempotency.complete('leases', ?, ?::jsonb, ?, ?)";
@@ -58,6 +67,57 @@ public class JdbcClient {
             show(label, row.getBoolean(1), row.getString(2));
         }
         showError("execute with other params", db, query, key, PAY, "[1, 7]");
+    }
+
+    static List<Object> entry(ResultSet row) throws SQLException {
+        return List.of(row.getLong(1), row.getBigDecimal(2), row.getObject(3, OffsetDateTime.class));
+    }
+
+    static void runKeyed(String format, Connection db) throws SQLException {
+        PreparedStatement insert = db.prepareStatement(INSERT);
+        insert.unwrap(PGStatement.class).setPrepareThreshold(format.equals("text") ? 0 : -1);
+        insert.setBigDecimal(1, AMOUNT);
+        insert.setString(2, format);
+        ResultSet row = insert.executeQuery();
+        row.next();
+        List<Object> first = entry(row);
+        boolean wasNew = row.getBoolean(4);
+        row = insert.executeQuery();
+        row.next();
+        show("keyed in " + format, wasNew, row.getBoolean(4), first.equals(entry(row)), row.getLong(1),
+                row.getBigDecimal(2));
+        show("format of " + format, row.getMetaData().unwrap(PGResultSetMetaData.class).getFormat(1));
+    }
+
+    static void runKeyedUpdate(Connection db) throws SQLException {
+        showError("keyed with other params", db, INSERT, BigDecimal.ONE, "text");
+
+        PreparedStatement edit = db.prepareStatement(EDIT);
+        edit.setInt(1, 1);
+        edit.setString(2, "edit");
+        show("keyed row count", edit.executeUpdate(), edit.executeUpdate());
+    }
+
+    /** Sends a batch with one key twice. Shows its counts, and the last digit of each generated key. */
+    static void showBatch(String label, PreparedStatement statement, int value) throws SQLException {
+        for (String key : List.of("1", "2", "1")) {
+            statement.setInt(1, value);
+            statement.setString(2, label + key);
+            statement.addBatch();
+        }
+        String counts = Arrays.toString(statement.executeBatch());
+        StringBuilder digits = new StringBuilder();
+        for (ResultSet keys = statement.getGeneratedKeys(); keys.next(); ) {
+            digits.append(keys.getLong("id") % 10);
+        }
+        show(label, counts, digits);
+    }
+
+    static void runKeyedBatches(Connection db) throws SQLException {
+        db.setAutoCommit(false);
+        showBatch("a batch of keyed updates", db.prepareStatement(EDIT, new String[] {"id"}), 0);
+        showBatch("a batch of keyed inserts", db.prepareStatement(INSERT, Statement.RETURN_GENERATED_KEYS), 5);
+        db.setAutoCommit(true);
     }
 
     static void runClaim(Connection db) throws SQLException {
@@ -116,6 +176,15 @@ public class JdbcClient {
             String pid = "SELECT pg_backend_pid()";
             show("one backend", one(first, pid).getInt(1) == one(first, pid).getInt(1));
             runExecute(first);
+            runKeyed("text", first);
+            try (Connection binary = connect()) {
+                // Binary needs a named statement, which PgBouncer keeps only for a transaction.
+                binary.setAutoCommit(false);
+                runKeyed("binary", binary);
+                binary.commit();
+            }
+            runKeyedUpdate(first);
+            runKeyedBatches(first);
             runClaim(first);
             runLease(first, second);
             runTraps(first);

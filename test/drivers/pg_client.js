@@ -3,6 +3,7 @@
 
 const { Pool } = require('pg');
 
+const AMOUNT = '12345678901234567890.1234567890';
 const PAY = 'UPDATE wallets SET cents = cents + $1 WHERE id = $2 RETURNING cents';
 const LEASE = "SELECT * FROM idempotency.lease('leases', $1, $2)";
 const COMPLETE = "SELECT idempotency.complete('leases', $1, $2, $3, $4)";
@@ -19,6 +20,26 @@ async function runExecute(db) {
     show(label, row.executed, row.result.rows[0].cents);
   }
   await showError('execute with other params', db, query, "it's é", PAY, JSON.stringify([1, 7]));
+}
+
+async function runKeyed(db) {
+  const text = `INSERT INTO entries (amount) VALUES ($1)
+    RETURNING id, amount, at, idempotency.keyed('keyed', $2)`;
+  const edit = "UPDATE entries SET edits = edits + $1 WHERE idempotency.keyed('keyed', $2)";
+
+  // Values are compared as they arrive, since a Date has no microseconds.
+  const types = { getTypeParser: () => (value) => Buffer.from(value).toString('hex') };
+  for (const label of ['text', 'binary']) {
+    const send = async (options) => (await db.query({ text, values: [AMOUNT, label], ...options })).rows[0];
+    const raw = { types, binary: label === 'binary' };
+    const [first, again, parsed] = [await send(raw), await send(raw), await send({})];
+    const same = ['id', 'amount', 'at'].every((column) => first[column] === again[column]);
+    const isTrue = (value) => ['74', '01'].includes(value);
+    show(`keyed in ${label}`, isTrue(first.keyed), isTrue(again.keyed), same, parsed.id, parsed.amount);
+  }
+  await showError('keyed with other params', db, text, '1', 'text');
+  const count = async () => (await db.query(edit, [1, 'edit'])).rowCount;
+  show('keyed row count', await count(), await count());
 }
 
 async function runClaim(pool) {
@@ -93,6 +114,7 @@ async function main() {
 
   show('one backend', (await pid()) === (await pid()));
   await runExecute(first);
+  await runKeyed(first);
   await runClaim(first);
   await runLease(first, second);
   await runTransactionTraps(first);

@@ -1,11 +1,13 @@
 """Prints what psycopg 3 sees, for test/t/drivers.pl to judge."""
 
 from datetime import timedelta
+from decimal import Decimal
 
 import psycopg
 from psycopg.rows import namedtuple_row
 from psycopg.types.json import Jsonb
 
+AMOUNT = Decimal("12345678901234567890.1234567890")
 PAY = "UPDATE wallets SET cents = cents + $1 WHERE id = $2 RETURNING cents"
 LEASE = "SELECT * FROM idempotency.lease('leases', %s, %s)"
 COMPLETE = "SELECT idempotency.complete('leases', %s, %s, %s, %s)"
@@ -37,6 +39,23 @@ def run_execute(db):
         row = one(db, query, "it's é", PAY, Jsonb([100, 7]))
         show(label, row.executed, row.result["rows"][0]["cents"])
     show_error("execute with other params", db, query, "it's é", PAY, Jsonb([1, 7]))
+
+
+def run_keyed(db):
+    insert = "INSERT INTO entries (amount) VALUES (%s) RETURNING id, amount, at, idempotency.keyed('keyed', %s)"
+    edit = "UPDATE entries SET edits = edits + %s WHERE idempotency.keyed('keyed', %s)"
+
+    # The repeat changes the format of both the parameters and the results.
+    for label, formats in (("text", "tb"), ("binary", "bt")):
+        first, again = (
+            db.execute(insert.replace("%s", "%" + f), (AMOUNT, label), binary=f == "b").fetchone() for f in formats)
+        show(f"keyed in {label}", first.keyed, again.keyed, first[:3] == again[:3], again.id, again.amount)
+    show_error("keyed with other params", db, insert, AMOUNT + 1, "text")
+    show("keyed row count", *(db.execute(edit, (1, "edit")).rowcount for _ in range(2)))
+
+    with db.pipeline():
+        cursors = [db.execute(insert, (AMOUNT, key)) for key in ("p-1", "p-2", "p-1")]
+    show("keyed in a pipeline", *(cursor.fetchone().keyed for cursor in cursors))
 
 
 def run_claim(db):
@@ -87,6 +106,7 @@ with connect() as first, connect() as second:
     pids = {one(first, "SELECT pg_backend_pid()") for _ in range(2)}
     show("one backend", len(pids) == 1)
     run_execute(first)
+    run_keyed(first)
     run_claim(first)
     run_lease(first, second)
     run_traps(first)

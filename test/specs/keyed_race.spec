@@ -53,7 +53,7 @@ step c_show { SELECT * FROM wallets ORDER BY id; }
 permutation a_insert b_insert a_commit c_show
 permutation a_insert b_insert a_rollback c_show
 permutation a_savepoint a_insert b_insert a_undo a_commit c_show
-permutation a_insert b_no_wait b_other a_commit c_show
+permutation a_insert b_no_wait(*) b_other a_commit c_show
 
 # The first is itself waiting for a row, and is evaluated again after that.
 permutation a_lock b_pay c_pay(b_pay) a_commit c_show

@@ -11,6 +11,21 @@ my $source = start_node('source', allows_streaming => 'logical');
 my $copy   = start_node('copy', preload => 1, conf => "idempotency.purge_interval = '1000 years'");
 create_tables($_) for $source, $copy;
 
+# Its rows have types whose OIDs, and so whose binary forms, differ on another server.
+$_->safe_psql('postgres', <<~'SQL') for $source, $copy;
+	CREATE TYPE mood AS ENUM ('glad');
+	CREATE TABLE notes (at timestamptz, moods mood[], total totals, ratio float8);
+	SQL
+
+sub send_keyed
+{
+	my ($node, $database) = @_;
+	return $node->safe_psql($database, <<~'SQL');
+		INSERT INTO notes VALUES (now(), '{glad}', (1, 2), random())
+		RETURNING *, tableoid::regclass, idempotency.keyed('keyed', 'k')
+		SQL
+}
+
 my $publisher = $source->connstr('postgres');
 $source->safe_psql('postgres', 'CREATE PUBLICATION everything FOR ALL TABLES');
 $source->safe_psql('postgres', "SELECT idempotency.once('early', 'k', ttl => '1us')");
@@ -19,6 +34,7 @@ $copy->safe_psql('postgres',
 $copy->wait_for_subscription_sync($source, 'follower');
 
 is($source->safe_psql('postgres', 'CALL idempotency.purge()'), 1, 'a published table is purged');
+my $replay = send_keyed($source, 'postgres') =~ s/t$/f/r;
 my $known = add_specimens($source);
 $source->wait_for_catchup('follower');
 
@@ -36,6 +52,7 @@ for my $format (qw(plain custom))
 	command_ok([ 'pg_dump', "--format=$format", "--file=$file", $publisher ], "$format: dump");
 	command_ok([ @restore, $target ], "$format: restore");
 	check_specimens($copy, $format, $known, $format);
+	is(send_keyed($copy, $format), $replay, "$format: a keyed statement replays");
 }
 
 # Two rounds of the worker, seen in another database, leave the subscriber's expired key alone.
@@ -95,5 +112,6 @@ note(slurp_file($_)) for glob $new->data_dir . '/pg_upgrade_output.d/*/log/pg_up
 chdir '/' or die "cannot leave $directory: $!";
 $new->start;
 check_specimens($new, 'postgres', $known, 'upgraded');
+is(send_keyed($new, 'postgres'), $replay, 'upgraded: a keyed statement replays');
 
 done_testing();

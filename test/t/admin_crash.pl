@@ -30,7 +30,7 @@ ask(<<~'SQL');
 		effect text := 'INSERT INTO effects VALUES ($1) RETURNING to_jsonb(id) AS id';
 		claimed boolean;
 	BEGIN
-		CASE n % 4
+		CASE n % 5
 		WHEN 0 THEN
 			answer := (execute('crash', key, effect, jsonb_build_array(n))).result #> '{rows,0,id}';
 		WHEN 1 THEN
@@ -42,6 +42,8 @@ ask(<<~'SQL');
 		WHEN 2 THEN
 			PERFORM increment('crash', key, 'totals', jsonb_build_object('n', n), '{"total": 1}');
 			answer := (SELECT to_jsonb(id) FROM totals t WHERE t.n = attempt.n);
+		WHEN 3 THEN
+			INSERT INTO effects VALUES (attempt.n) RETURNING to_jsonb(id), keyed('crash', key) INTO answer, claimed;
 		ELSE
 			SELECT s.submitted, s.result INTO claimed, answer FROM submit('crash', key, queue => key) s;
 			IF claimed THEN

@@ -113,7 +113,8 @@ my %good = (
 my @functions = map { [ split /\|/, $_, -1 ] } split /\n/, $node->safe_psql('postgres', <<~'SQL');
 	SELECT proname, prokind = 'p', provariadic <> 0, pronargs - pronargdefaults,
 	       array_to_string(proargnames[:pronargs], ','), oidvectortypes(proargtypes)
-	FROM pg_proc WHERE pronamespace = 'idempotency'::regnamespace ORDER BY 1, 6
+	FROM pg_proc WHERE pronamespace = 'idempotency'::regnamespace AND prorettype <> 'internal'::regtype
+	ORDER BY 1, 6
 	SQL
 cmp_ok(scalar @functions, '>', 30, 'the catalog lists the functions');
 
@@ -167,6 +168,7 @@ for my $function (@functions)
 		  map { $types[$_] eq '"any"' ? $values->[$_] : "($values->[$_])::$types[$_]" } 0 .. $#types;
 		$arguments = "VARIADIC $arguments" if $variadic eq 't' && $types ne '"any"';
 		my $call = ($is_procedure eq 't' ? 'CALL' : 'SELECT FROM') . " idempotency.$name($arguments)";
+		$call = "UPDATE target SET total = 1 WHERE keyed($arguments) RETURNING *" if $name eq 'keyed';
 
 		# A call that was asked to wait for ages must at least answer a cancel.
 		my $sleeps = grep { $names[$_] eq 'timeout' && $values->[$_] =~ /^'\d{3}/ } 0 .. $#types;

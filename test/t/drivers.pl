@@ -14,6 +14,10 @@ my %every_driver = (
 	'execute' => 'true 100',
 	'execute again' => 'false 100',
 	'execute with other params' => 'ID001',
+	'keyed in text' => 'true false true 9007199254740993 12345678901234567890.1234567890',
+	'keyed in binary' => 'true false true 9007199254740994 12345678901234567890.1234567890',
+	'keyed with other params' => 'ID001',
+	'keyed row count' => '2 2',
 	'claim in autocommit' => 'ID009',
 	'claim rolled back' => 'true 120',
 	'claim' => 'true 120',
@@ -29,6 +33,7 @@ my %drivers = (
 		command => [$PYTHON],
 		client => 'psycopg_client.py',
 		traps => {
+			'keyed in a pipeline' => 'true true false',
 			'execute never committed' => 'missing',
 			'an int as an interval' => '42883',
 			'make_key of strings' => '7:a',
@@ -56,6 +61,10 @@ my %drivers = (
 		command => [qw(java -XX:TieredStopAtLevel=1 -cp /usr/share/java/postgresql.jar)],
 		client => 'JdbcClient.java',
 		traps => {
+			'format of text' => 0,
+			'format of binary' => 1,
+			'a batch of keyed updates' => '[2, 2, 2] 343434',
+			'a batch of keyed inserts' => '[1, 1, 1] 565',
 			'a String as jsonb' => '42883',
 			'a String as an interval' => '42883',
 			'a Duration as an interval' => '00:01:30',
@@ -117,6 +126,7 @@ for my $language (sort keys %drivers)
 		my %seen = output_of(@$command, "test/drivers/$client") =~ /^(.*?): (.*)$/mg;
 		is($seen{$_}, $expected{$_}, "$name: $_") for sort keys %expected;
 		is($node->safe_psql($name, 'SELECT cents FROM wallets'), 120, "$name: each payment is made once");
+		is($node->safe_psql($name, 'SELECT sum(edits) FROM entries'), 2, "$name: and so is each edit");
 	}
 
 	my ($program) = code_blocks('docs/drivers.md', $language);

@@ -43,7 +43,7 @@ note "count $_: $counts{$_}" for sort keys %counts;
 diag join ', ', map { ($counts{$_} // 0) . " $_" } qw(tables calls errors cancels timeouts DDL);
 
 # Far below the usual counts, so that any seed reaches them.
-my @table_functions = qw(put converge get_or_create verify increment increment_batch add execute rehearse);
+my @table_functions = qw(put converge get_or_create verify increment increment_batch add execute keyed rehearse);
 my @key_functions = qw(claim complete fail release once once_batch issue_token redeem lease renew checkpoint
   submit take report cancel retry forget purge);
 

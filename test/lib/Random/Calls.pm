@@ -16,7 +16,7 @@ use Random::Dice qw(weighted);
 use Random::KeyCalls qw(claim_call forget_call once_batch_call once_call purge_call redeem_call);
 use Random::LeaseCalls qw(lease_call task_call);
 use Random::RowCalls qw(converge_call get_or_create_call put_call verify_call);
-use Random::StatementCalls qw(execute_call rehearse_call);
+use Random::StatementCalls qw(execute_call keyed_call rehearse_call);
 
 our @EXPORT_OK = qw(any_call table_call);
 
@@ -28,6 +28,7 @@ my @on_tables = (
 	\&increment_call => 6,
 	\&increment_batch_call => 6,
 	\&execute_call => 12,
+	\&keyed_call => 6,
 	\&rehearse_call => 4,
 	\&claim_call => 5,
 	\&once_call => 3,

@@ -1,4 +1,4 @@
-# Random calls of execute and rehearse. The oracle runs the same statement, with literals.
+# Random calls of execute, keyed and rehearse. The oracle runs the same statement, with literals.
 package Random::StatementCalls;
 
 use strict;
@@ -10,7 +10,7 @@ use Random::Dice qw(chance pick);
 use Random::Twin qw(insert_sql names raise update_sql);
 use Random::Types qw(bad_value good_value literal);
 
-our @EXPORT_OK = qw(execute_call rehearse_call);
+our @EXPORT_OK = qw(execute_call keyed_call rehearse_call);
 
 # Each makes a statement from the table, a key, and a row with one other column.
 my @statements = (
@@ -77,6 +77,39 @@ sub execute_call
 			raise('ID006') if $expected ne 'NULL' && $result !~ /"row_count": $expected}$/;
 			$twin->set_key($key, state => 'completed', request => $request, result => $result);
 			return "t$result";
+		} };
+}
+
+# It returns the id as text, which is the form that keyed stores.
+sub keyed_call
+{
+	my ($twin) = @_;
+	my $statement = any_statement($twin->table);
+	my $key = 'keyed ' . int rand(chance(0.25) ? 3 : 1e6);
+	my $request = chance(0.1) ? 2 : 1;
+	my $expected = chance(0.15) ? 1 : 'NULL';
+	my ($write) = $statement->{plain} =~ /^(.*) RETURNING /s or return execute_call($twin);
+	my $returning = "RETURNING id::text, idempotency.keyed(<scope>, '$key', '$request', expect_rows => $expected)";
+
+	return {
+		sql => 'SELECT odd.rows(' . literal("$write $returning") =~ s/<scope>/'<scope>'/r . ')',
+		oracle => sub {
+			my $compared = $twin->table->on('tested', "$request for <table>");
+
+			# Even a repeat is parsed and planned, which a bad literal does not survive.
+			$twin->enter('keyed');
+			$twin->ask("EXPLAIN $write");
+			my $known = $twin->key($key, $compared);
+			my $result = $known->{state} ne 'missing' ? $known->{result} : $twin->ask(<<~"SQL");
+				WITH r AS ($write RETURNING id::text) SELECT jsonb_build_object(
+					'columns', '["id"]'::jsonb, 'rows', coalesce(jsonb_agg(ARRAY[id]), '[]'), 'row_count', count(*)) FROM r
+				SQL
+			my $is_new = $known->{state} eq 'missing' ? 'true' : 'false';
+
+			raise('ID006') if $is_new eq 'true' && $expected ne 'NULL' && $result !~ /"row_count": $expected}$/;
+			$twin->set_key($key, state => 'completed', request => $compared, result => $result);
+			return $twin->ask("SELECT jsonb_agg(r || '$is_new')::text FROM jsonb_array_elements("
+				  . literal($result) . "::jsonb -> 'rows') AS r");
 		} };
 }
 

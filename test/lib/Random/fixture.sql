@@ -50,6 +50,18 @@ BEGIN
         FROM %s t UNION ALL SELECT concat('log ', entry) FROM %s ORDER BY 1$q$, target, log);
 END $$;
 
+-- The rows of a keyed statement that returns an id and then keyed.
+CREATE FUNCTION odd.rows(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    rows jsonb;
+BEGIN
+    FOR r IN EXECUTE statement LOOP
+        rows := coalesce(rows, '[]') || jsonb_build_array(jsonb_build_array(r.id, r.keyed));
+    END LOOP;
+    RETURN rows;
+END $$;
+
 CREATE FUNCTION odd.purge(batch_size integer) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     removed bigint;
