@@ -37,6 +37,13 @@ SELECT count(*), bool_and(first = repeat) FROM ROWS FROM (odd_bits('odd'), bits(
 SELECT count(DISTINCT result) FROM keys WHERE scope = 'values';
 SELECT (result #> '{rows, 0}') - 26 - 24 FROM lookup('values', 'odd');
 
+-- Without the rarer types, fewer settings are changed.
+BEGIN;
+SET LOCAL array_nulls = off; SET LOCAL IntervalStyle = sql_standard; SET LOCAL extra_float_digits = -5;
+UPDATE odd SET a = a WHERE keyed('values', 'common') AND a < 0 RETURNING p, i, d; \g
+COMMIT;
+UPDATE odd SET a = a WHERE keyed('values', 'common') AND a < 0 RETURNING p, i, d;
+
 -- The client gets them in its own formats, and so does the statement while it runs.
 BEGIN;
 SET LOCAL DateStyle = German; SET LOCAL TimeZone = 'Asia/Kathmandu';

@@ -141,6 +141,12 @@ compat_on_shmem_request(shmem_request_hook_type request)
 	(pg_proc_aclcheck(function, role, ACL_EXECUTE) == ACLCHECK_OK)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define compat_noreturn pg_noreturn
+#else
+#define compat_noreturn pg_attribute_noreturn()
+#endif
+
 /* What RETURNING may hold that differs from row to row, apart from columns. */
 #if PG_VERSION_NUM >= 180000
 #define compat_depends_on_returned_row(node) \

@@ -93,8 +93,17 @@ held_add(const KeyCall *call, Entry *entry)
 Held *
 held_find(const KeyId *id)
 {
-	const OpenClaim *open = open_claims->members > 0 ? open_claims_lookup(open_claims, id) : NULL;
+	Claim *latest;
+	const OpenClaim *open;
 
+	if (open_claims->members == 0)
+		return NULL;
+
+	/* It is usually the latest claim, and comparing with that costs less than hashing. */
+	latest = dlist_tail_element(Claim, in_claimed, &claimed);
+	if (latest->ended_in == InvalidSubTransactionId && key_id_equal(&latest->held.call.id, id))
+		return &latest->held;
+	open = open_claims_lookup(open_claims, id);
 	return open != NULL ? &open->claim->held : NULL;
 }
 

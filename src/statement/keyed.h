@@ -11,9 +11,12 @@
 
 #include "nodes/params.h"
 #include "nodes/parsenodes.h"
+#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 #include "utils/jsonb.h"
 #include "utils/uuid.h"
+
+#include "compat.h"
 
 enum
 {
@@ -64,7 +67,7 @@ typedef struct KeyedCall
 #define KEYED_OTHER_PLANNER "Another extension has taken over the statement's plan."
 
 /* keyed_place.c.  Raises 0A000, with "reason" as its detail. */
-extern void keyed_refuse(const char *reason);
+compat_noreturn extern void keyed_refuse(const char *reason);
 
 /* Whether a statement calls keyed anywhere. */
 extern bool keyed_is_called(Query *statement);
@@ -81,11 +84,11 @@ extern void keyed_move_first(Query *statement);
 /* keyed_plan.c.  Installs the hooks of the parser and the planner, once for each process. */
 extern void keyed_plan_init(void);
 
-/*
- * The call that a plan was made with, or NULL.  Sets "position" to that of the subplan whose
- * one row is the KeyedCall and then the call's arguments, up to the last that may not be NULL.
- */
-extern KeyedCall *keyed_call_of(const List *subplans, int *position);
+/* keyed_subplan.c.  Leaves a call and its arguments' expressions in the plan that is being made. */
+extern void keyed_add_subplan(PlannerInfo *root, KeyedCall *call, List *arguments);
+
+/* The call in a plan's subplans, or NULL.  Sets "arguments", unless that is NULL. */
+extern KeyedCall *keyed_call_of(const List *subplans, const List **arguments);
 
 /* keyed_request.c.  Digests the text of the statement that "plan" was made from. */
 extern void keyed_read_text(KeyedCall *call, const PlannedStmt *plan, const char *source);

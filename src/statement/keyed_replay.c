@@ -37,7 +37,7 @@ struct Replay
 	int reading; /* the column whose input function is running, or -1 */
 };
 
-static void
+compat_noreturn static void
 raise_gone(const Replay *replay, const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_OUTCOME_GONE),
@@ -80,7 +80,6 @@ take_column(const Replay *replay, JsonbValue **names, int count, const char *nam
 			return i;
 		}
 	raise_gone(replay, psprintf("Column \"%s\" was not stored.", name));
-	return -1;
 }
 
 static void

@@ -177,7 +177,6 @@ closing_parenthesis(const Statement *statement, Token *token)
 		else if (is(token, TOKEN_SYMBOL, ")") && --depth == 0)
 			return token;
 	keyed_refuse(KEYED_NO_SOURCE);
-	return NULL;
 }
 
 static bool

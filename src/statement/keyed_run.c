@@ -29,7 +29,7 @@ typedef struct Run
 	QueryDesc *query;
 	EState *estate;
 	KeyedCall *call;
-	PlanState *arguments;
+	const List *arguments;
 	ExecProcNodeMtd run_node; /* what next_row has replaced */
 
 	KeyId id;
@@ -84,18 +84,31 @@ refuse_foreign_tables(const List *targets)
 			keyed_refuse("The statement writes to a foreign table.");
 }
 
+/* Most arguments are constants, which are not worth compiling. */
+static NullableDatum
+evaluate(Expr *argument, ExprContext *context)
+{
+	NullableDatum result;
+
+	if (IsA(argument, Const))
+		return column_unless(((Const *) argument)->constisnull, ((Const *) argument)->constvalue);
+	result.value =
+		ExecEvalExprSwitchContext(ExecInitExprWithParams(argument, context->ecxt_param_list_info),
+								  context, &result.isnull);
+	return result;
+}
+
 /* Evaluates the arguments, and checks them as those of any function on keys. */
 static KeyCall
 read_arguments(Run *run)
 {
 	LOCAL_FCINFO(fcinfo, KEYED_ARG_COUNT);
-	TupleTableSlot *row = ExecProcNode(run->arguments);
+	ExprContext *context = CreateExprContext(run->estate);
 	KeyCall call = {.origin = ORIGIN_KEYED};
 
-	slot_getallattrs(row);
-	fcinfo->nargs = (short) (row->tts_nvalid - 1);
+	fcinfo->nargs = (short) Min(list_length(run->arguments), KEYED_ARG_COUNT);
 	for (int i = 0; i < fcinfo->nargs; i++)
-		fcinfo->args[i] = column_unless(row->tts_isnull[i + 1], row->tts_values[i + 1]);
+		fcinfo->args[i] = evaluate(list_nth(run->arguments, i), context);
 
 	call.id = key_arg_id(fcinfo);
 	call.wait = key_arg_wait(fcinfo, KEYED_ARG_WAIT);
@@ -168,7 +181,7 @@ next_row(PlanState *node)
 }
 
 static void
-take_over(QueryDesc *query, KeyedCall *call, int subplan)
+take_over(QueryDesc *query, KeyedCall *call, const List *arguments)
 {
 	EState *estate = query->estate;
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -190,7 +203,7 @@ take_over(QueryDesc *query, KeyedCall *call, int subplan)
 	run->query = query;
 	run->estate = estate;
 	run->call = call;
-	run->arguments = list_nth(estate->es_subplanstates, subplan);
+	run->arguments = arguments;
 	run->run_node = query->planstate->ExecProcNodeReal;
 	ExecSetExecProcNode(query->planstate, next_row);
 
@@ -203,8 +216,8 @@ take_over(QueryDesc *query, KeyedCall *call, int subplan)
 static pg_noinline void
 start_if_keyed(QueryDesc *query, int flags)
 {
-	int subplan;
-	KeyedCall *call = keyed_call_of(query->plannedstmt->subplans, &subplan);
+	const List *arguments;
+	KeyedCall *call = keyed_call_of(query->plannedstmt->subplans, &arguments);
 
 	if (call == NULL || (flags & EXEC_FLAG_EXPLAIN_ONLY))
 	{
@@ -223,7 +236,7 @@ start_if_keyed(QueryDesc *query, int flags)
 	}
 	else
 		next_start(query, flags);
-	take_over(query, call, subplan);
+	take_over(query, call, arguments);
 }
 
 static void

@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "pgtime.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -21,6 +23,9 @@
 TextNeeds
 text_form_needs(Oid type)
 {
+	Oid element;
+
+	check_stack_depth();
 	switch (type)
 	{
 		case BOOLOID:
@@ -54,8 +59,14 @@ text_form_needs(Oid type)
 		case TYPTYPE_DOMAIN:
 			return text_form_needs(getBaseType(type));
 		default:
-			return TEXT_NEEDS_ALL;
+			break;
 	}
+
+	/* An array is read according to array_nulls, which counts as a format. */
+	element = get_element_type(type);
+	if (!OidIsValid(element) || text_form_needs(element) == TEXT_NEEDS_ALL)
+		return TEXT_NEEDS_ALL;
+	return TEXT_NEEDS_FORMATS;
 }
 
 bool
@@ -85,10 +96,11 @@ text_form_begin_reading(TextNeeds needs)
 	settings_override_formats();
 	if (!zone_is_utc())
 		settings_override("timezone", "UTC0");
+	if (!Array_nulls)
+		settings_override("array_nulls", "on");
 	if (needs == TEXT_NEEDS_ALL)
 	{
 		settings_override("lc_monetary", "C");
-		settings_override("array_nulls", "on");
 		settings_override("xmloption", "content");
 	}
 	return level;
