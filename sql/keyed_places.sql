@@ -85,6 +85,8 @@ UPDATE t SET n = 1 FROM (SELECT FROM t WHERE keyed('places', 'k')) AS s;
 :reconnect
 UPDATE t SET n = 1 FROM (SELECT 'k' AS key) AS s WHERE keyed('places', s.key);
 :reconnect
+UPDATE t SET n = 1 FROM (SELECT current_database() AS key) AS s WHERE keyed('places', s.key);
+:reconnect
 UPDATE t SET n = 1 WHERE wrapper('k');
 :reconnect
 WITH w AS (UPDATE t SET n = 1 WHERE keyed('places', 'k')) SELECT;

@@ -248,7 +248,7 @@ static bool
 survey_arguments(Node *node, void *context)
 {
 	Arguments *arguments = context;
-	int location;
+	int location = exprLocation(node);
 
 	if (node == NULL)
 		return false;
@@ -260,9 +260,6 @@ survey_arguments(Node *node, void *context)
 		arguments->params = lappend(arguments->params, node);
 		arguments->highest_param = Max(arguments->highest_param, ((Param *) node)->paramid);
 	}
-
-	/* Leaves are enough, and exprLocation of any other node would walk down to them again. */
-	location = IsA(node, Param) || IsA(node, Const) ? exprLocation(node) : -1;
 	if (location >= 0)
 	{
 		arguments->first_location = Min(arguments->first_location, location);

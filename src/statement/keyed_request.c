@@ -314,7 +314,7 @@ keyed_read_text(KeyedCall *call, const PlannedStmt *plan, const char *source)
 	statement.call = token_at(&statement, call->location);
 	statement.call_end = closing_parenthesis(&statement, statement.call) + 1;
 
-	/* The planner had put a subquery's constant in place of its column, before we could look. */
+	/* The planner had put a subquery's expression in place of its column, before we could look. */
 	if (call->first_argument < call->location ||
 		call->last_argument > statement.call_end[-1].location)
 		keyed_refuse(KEYED_ARGUMENT_VARIES);
