@@ -55,22 +55,29 @@ my @updates = (\%script, 'CALL bench.empty(); TRUNCATE baseline.seen; VACUUM ANA
 
 my $samples = race(1, 'off', @updates);
 my @keyed   = ($samples, ours => 'keyed');
-record('A keyed UPDATE, 1 client, asynchronous commit', @keyed, others => ['function'], chart => 'keyed, over a socket');
+record('A keyed UPDATE, 1 client, asynchronous commit', @keyed, others => ['function']);
 record('The same, beside a `WITH` that stores only the key', @keyed, others => ['WITH']);
-record('The same, beside five statements', @keyed, others => \@patterns);
 record('The same, beside no key at all', @keyed, others => ['bare UPDATE']);
 
 my @execute = ($samples, ours => 'execute');
-record('`execute`, 1 client, asynchronous commit', @execute, others => ['function']);
-record('The same, beside five statements', @execute, others => \@patterns, at_least => 1.8);
+record(
+	'`execute`, 1 client, asynchronous commit', @execute,
+	others   => \@patterns,
+	at_least => 1.8,
+	chart    => 'execute, over a socket');
 record('The same, beside no key at all', @execute, others => ['bare UPDATE'], at_least => 0.7);
 
 for my $clients (1, 4, 32)
 {
-	@keyed = (race($clients, 'on', @updates), ours => 'keyed');
-	record("A keyed UPDATE, $clients × synchronous commit", @keyed, others => [ 'function', 'WITH', @patterns ]);
+	$samples = race($clients, 'on', @updates);
+	@keyed   = ($samples, ours => 'keyed');
+	record("A keyed UPDATE, $clients × synchronous commit", @keyed, others => [qw(function WITH)]);
 	record('The same, beside no key at all', @keyed, others => ['bare UPDATE']);
-	record('The same, p99 latency', @keyed, others => [ 'function', 'WITH', @patterns ], metric => 'p99', cost => 1);
+
+	@execute = ($samples, ours => 'execute');
+	record("`execute`, $clients × synchronous commit", @execute, others => \@patterns);
+	record('The same, beside no key at all', @execute, others => ['bare UPDATE']);
+	record('The same, p99 latency', @execute, others => \@patterns, metric => 'p99', cost => 1);
 }
 
 # Each replays in one statement, which is the baseline's best case.
