@@ -283,12 +283,20 @@ static void
 write_conflict_clause(QueryText *out)
 {
 	const Layout *layout = out->target->layout;
+	const Comparer *identifier = out->query->identifier;
 
 	appendStringInfoString(&out->sql, " ON CONFLICT");
-	if (layout->distributed && layout->has_deferrable_index && out->query->identifier->plain)
+	if (layout->distributed && layout->has_deferrable_index && OidIsValid(identifier->index) &&
+		!identifier->deferrable)
 	{
-		write_list(out, " (", out->query->identifier->columns, bare);
+		for (int i = 0; i < identifier->count; i++)
+			appendStringInfo(&out->sql, "%s(%s)", i == 0 ? " (" : ", ",
+							 identifier->parts[i].column != NULL
+								 ? bare(out, identifier->parts[i].column)
+								 : placeholder(out, &identifier->parts[i].expression));
 		appendStringInfoChar(&out->sql, ')');
+		if (identifier->predicate.tree != NULL)
+			appendStringInfo(&out->sql, " WHERE %s", placeholder(out, &identifier->predicate));
 	}
 	appendStringInfoString(&out->sql, " DO NOTHING");
 }

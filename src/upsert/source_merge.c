@@ -63,14 +63,13 @@ enter(const Upsert *upsert, Contest *contest, Row *row)
 		contest->rival = row;
 }
 
-/* Nothing about a row matters if the stored one is newer. */
-static bool
-matters(const Upsert *upsert, Row *row)
+/* Orders a Row against the stored one.  Nothing about it matters if that is newer. */
+static int
+compare_with_stored(const Upsert *upsert, Row *row)
 {
-	if (row == NULL || upsert->version == NULL)
-		return row != NULL;
-	bulk_read(upsert->target, QUERY_SELECT, list_make1(row), upsert->version->columns);
-	return row->stored == NULL || compare_versions(upsert, row, row->stored) >= 0;
+	if (upsert->version != NULL)
+		bulk_read(upsert->target, QUERY_SELECT, list_make1(row), upsert->version->columns);
+	return row->stored != NULL ? compare_versions(upsert, row, row->stored) : 1;
 }
 
 static void
@@ -78,10 +77,11 @@ finish(const Upsert *upsert, const Contest *contest, Spool *winners)
 {
 	if (contest->newest == NULL)
 		return;
-	if (matters(upsert, contest->rival))
+	if (contest->rival != NULL && compare_with_stored(upsert, contest->rival) >= 0)
 		merge_report_tie(upsert, contest->rival, contest->newest,
 						 difference(upsert, contest->rival, contest->newest));
-	if (matters(upsert, contest->departed))
+	if (contest->departed != NULL &&
+		compare_with_stored(upsert, contest->departed) >= (upsert->on_tie == TIE_OVERWRITE ? 0 : 1))
 		merge_report_departed(upsert, contest->departed, contest->newest);
 	foreach_column (number, upsert->insert_only)
 		if (bms_is_member(number, contest->newest->columns))

@@ -72,10 +72,19 @@ for my $case (
 		SELECT verify('TARGET', '{"id": 1, "day": "2026-07-01", "note": "a"}', within => '{"id": 1}');
 		SELECT verify('TARGET', '{"id": 1, "day": "2026-07-01", "note": "b"}')
 		SQL
+	$check->('sync', <<~'SQL', '20|0|0|0|0 2|0|20|0|0 2|20|0|0|0 22|44');
+		PREPARE load (integer, integer, boolean) AS SELECT * FROM sync('TARGET',
+		    $$SELECT generate_series(1, $1::integer) AS id, '2026-07-01' AS day, $2 AS total$$,
+		    jsonb_build_array($1, $2), dry_run => $3);
+		EXECUTE load(20, 1, false); EXECUTE load(22, 1, true); EXECUTE load(22, 2, false);
+		SELECT count(*), sum(total) FROM TARGET
+		SQL
 	next if $table eq 'plain';
-	my $refusals = qr/converge cannot.*without a unique index.*above READ COMMITTED.*rehearse cannot/s;
-	$check->('what is refused', <<~'SQL', '0A000 0A000 0A000 0A000 0', $refusals);
+	my $refusals = qr/converge cannot.*delete_within cannot.*cannot protect.*without a unique index.*above READ COMMITTED.*rehearse cannot/s;
+	$check->('what is refused', <<~'SQL', '0A000 0A000 0A000 0A000 0A000 0A000 0', $refusals);
 		SELECT converge('TARGET', '{"id": 1}', '[{"day": "2026-07-01"}]');
+		SELECT sync('TARGET', 'TABLE TARGET', delete_within => 'true');
+		INSERT INTO TARGET VALUES (1, '2026-07-01') RETURNING keyed('s', 'k');
 		SELECT get_or_create('TARGET', '{"id": 1}', '{"day": "2026-07-01"}');
 		BEGIN ISOLATION LEVEL REPEATABLE READ;
 		SELECT get_or_create('TARGET', '{"id": 1, "day": "2026-07-01"}'); ROLLBACK;
@@ -83,6 +92,26 @@ for my $case (
 		SELECT count(*) FROM TARGET
 		SQL
 }
+
+is($owner->ask(<<~'SQL'), '2|0|0|0 0|1|0|0 1 f 27000 0|1|0|0 0A000 2', 'partial, expression and deferrable indexes');
+	CREATE TABLE members (team integer, email text, seat integer, n integer, gone boolean DEFAULT false,
+	                      UNIQUE (team, seat) DEFERRABLE);
+	CREATE UNIQUE INDEX ON members (team, lower(email)) WHERE NOT gone;
+	SELECT create_distributed_table('members', 'team');
+	SELECT * FROM put('members', '[{"team": 1, "email": "ann", "seat": 1}, {"team": 2, "email": "ann"}]', '{team,email}');
+	SELECT * FROM put('members', '{"team": 1, "email": "Ann"}', '{team,email}');
+	SELECT state -> 'n' FROM increment('s', 'member', 'members', '{"team": 1, "email": "ANN"}', '{"n": 1}');
+	SELECT created FROM get_or_create('members', '{"team": 1, "email": "ANN"}');
+	SELECT * FROM put('members', '{"team": 1, "email": "bob", "gone": true}', '{team,email}');
+	SELECT * FROM put('members', '{"team": 1, "seat": 1, "n": 5}', '{team,seat}');
+	SELECT * FROM put('members', '{"team": 1, "seat": 2}', '{team,seat}');
+	SELECT count(*) FROM members
+	SQL
+
+is($owner->ask(<<~'SQL'), '0A000 0', 'keyed refuses a local table too, once the keys are distributed');
+	DELETE FROM plain; INSERT INTO plain VALUES (1, '2026-07-01') RETURNING keyed('s', 'local');
+	SELECT count(*) FROM plain
+	SQL
 
 # No query encloses an argument of EXECUTE, so Citus would commit each row on its own.
 my ($good, $bad) = map { value_on($_, 'spread', 'n') } @workers;
