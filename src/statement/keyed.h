@@ -3,8 +3,8 @@
  *	  Keyed statements: an INSERT, UPDATE or DELETE that a call of keyed makes run once.
  *
  * The call is never executed.  The planner replaces it with true, and leaves its arguments
- * in the plan (keyed_plan.c, keyed_subplan.c).  The executor then claims the key before the plan's
- *first step, and either runs the plan or sends the stored rows in its place (keyed_run.c).
+ * in the plan (keyed_plan.c, keyed_subplan.c).  The executor then claims the key before the
+ * plan's first step, and either runs the plan or sends the stored rows in its place (keyed_run.c).
  */
 #ifndef IDEMPOTENCY_KEYED_H
 #define IDEMPOTENCY_KEYED_H

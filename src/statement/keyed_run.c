@@ -192,8 +192,7 @@ take_over(QueryDesc *query, KeyedCall *call, const List *arguments)
 	if (!compat_may_execute(call->function, GetUserId()))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(call->function));
 
-	/* The plan was made before the planner hook was there.  It may be cached, so it is not changed.
-	 */
+	/* The plan was made before our hook was there.  It may be cached, so it is left as it is. */
 	if (!call->text_is_read)
 	{
 		call = (KeyedCall *) DatumGetPointer(datumCopy(PointerGetDatum(call), false, -1));

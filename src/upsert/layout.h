@@ -15,6 +15,8 @@
 #include "utils/rel.h"
 #include "utils/sortsupport.h"
 
+#include "compat.h"
+
 /* A macro because it declares its variable, as a for loop does. */
 #define foreach_column(number, set) \
 	for (int number = -1; ((number) = bms_next_member(set, number)) >= 0;)
@@ -125,7 +127,7 @@ extern Layout *layout_use(const List *chain);
 extern TableName layout_recorded_name(Oid relid);
 
 /* Raises 42P01. */
-extern void layout_report_no_table(Oid relid);
+compat_noreturn extern void layout_report_no_table(Oid relid);
 
 /* The column of that name, or NULL. */
 extern const Column *layout_find_column(const Layout *layout, const char *name, int length);

@@ -128,8 +128,7 @@ next_command(void)
 	return GetCurrentCommandId(false);
 }
 
-/* Leaves its statement open, with foreign keys and AFTER triggers waiting.  Returns when it began.
- */
+/* Leaves its statement open, with cascades waiting.  Returns the command at which it began. */
 static CommandId
 begin_deleting(Pruning *call)
 {

@@ -51,15 +51,14 @@ typedef struct QueryEffect
 } QueryEffect;
 
 /*
- * query.c.  Runs a query for each of a List of Row, in order.  The stored rows that it
+ * query_run.c.  Runs a query for each of a List of Row, in order.  The stored rows that it
  * affected are appended to "results", if that is not NULL.  A read gives each the
  * position of its Row in the list.
  */
 extern QueryEffect query_run(const Target *target, const RowQuery *query, const List *rows,
 							 List **results);
 
-/* Adds a selection's rows that have an identifier to a spool in that order, with no more columns.
- */
+/* Adds the identifiers of a selection's rows to a spool that sorts by them. */
 extern void query_list(const Target *target, const Selection *within, Comparer *identifier,
 					   Spool *into);
 

@@ -87,7 +87,7 @@ query_matched_parts(const RowQuery *query)
 	return query->identifier->count;
 }
 
-/* query.c.  Runs the form for many Rows, even for none. */
+/* query_run.c.  Runs the form for many Rows, even for none. */
 extern QueryEffect query_run_together(const Target *target, QueryRun *run);
 
 /* How many parameters its selection has. */

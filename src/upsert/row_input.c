@@ -58,8 +58,7 @@ json_arg_object(FunctionCallInfo fcinfo, int n, const char *name)
 	return json_require_members(&value, (Place){name, 0});
 }
 
-/* As context, the row and the column would be lost on the many clients that show only the message.
- */
+/* As context, they would be lost on the many clients that show only the message. */
 void
 row_rethrow_naming(const Target *target, const Row *row, const Column *column,
 				   MemoryContext context)

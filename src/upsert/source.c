@@ -183,7 +183,7 @@ receive_source_row(TupleTableSlot *slot, DestReceiver *receiver)
 }
 
 Spool *
-source_read(const Upsert *upsert, const char *text, ParamListInfo params)
+source_read(const Upsert *upsert, const char *sql, ParamListInfo params)
 {
 	SourceReceiver source = {.receiver = {receive_source_row, begin_source,
 										  None_Receiver->rShutdown, None_Receiver->rDestroy,
@@ -194,7 +194,7 @@ source_read(const Upsert *upsert, const char *text, ParamListInfo params)
 								 AllocSetContextCreate(CurrentMemoryContext, "idempotency row",
 													   ALLOCSET_DEFAULT_SIZES)};
 
-	exec_select(text, params, &source.receiver);
+	exec_select(sql, params, &source.receiver);
 	MemoryContextDelete(source.scratch);
 	return source.rows;
 }

@@ -97,7 +97,7 @@ extern void merge_report_tie(const Upsert *upsert, const Row *row, const Row *ot
 							 const Column *column);
 
 /* source.c.  Runs a caller's query.  Its rows come back converted and sorted, for one reading. */
-extern Spool *source_read(const Upsert *upsert, const char *source, ParamListInfo params);
+extern Spool *source_read(const Upsert *upsert, const char *sql, ParamListInfo params);
 
 /* source_merge.c.  merge_rows for those. */
 extern Spool *source_merge(Upsert *upsert, Spool *rows);

@@ -13,7 +13,6 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 
-#include "compat.h"
 #include "upsert/layout.h"
 
 /* Whether PostgreSQL sends a view's inserts and updates on to the relation under it. */

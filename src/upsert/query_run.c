@@ -1,5 +1,5 @@
 /*
- * query.c
+ * query_run.c
  *	  Running a query for a list of Rows: choosing its form, and handing it their values.
  */
 #include "postgres.h"
