@@ -9,14 +9,16 @@ use TestNode qw(start_node);
 use Workers qw(test_seed);
 
 use Random::Script;
-use Random::Shapes qw(shape_names);
+use Random::Shapes qw(limit_shapes shape_names);
 use Random::Trial;
 
-my @shapes = (shape_names()) x 2;
 my $steps = 110;
 my $seed = test_seed();
 my $node = start_node('random', conf => "restart_after_crash = on\nautovacuum = off\njit = off");
 my %counts;
+
+limit_shapes($node->safe_psql('postgres', 'SHOW server_version_num') / 10_000);
+my @shapes = (shape_names()) x 2;
 
 # A crash must fail its own table, and not end the test.
 $SIG{PIPE} = 'IGNORE';
@@ -43,7 +45,7 @@ note "count $_: $counts{$_}" for sort keys %counts;
 diag join ', ', map { ($counts{$_} // 0) . " $_" } qw(tables calls errors cancels timeouts DDL);
 
 # Far below the usual counts, so that any seed reaches them.
-my @table_functions = qw(put converge get_or_create verify increment increment_batch add execute keyed rehearse);
+my @table_functions = qw(put converge sync get_or_create verify increment increment_batch add execute keyed rehearse);
 my @key_functions = qw(claim complete fail release once once_batch issue_token redeem lease renew checkpoint
   submit take report cancel retry forget purge);
 

@@ -1,5 +1,5 @@
 # Picks a random call. A call is a hash of:
-#   sql             a query that answers with one value, with <table> and <scope> to fill in
+#   sql             a query that answers with one value, with <table>, <target> and <scope> to fill in
 #   oracle          code that does the same to the twin, and returns that answer
 #   several         it writes several rows, so which of their errors comes first is not defined
 #   by_oid          it names the table only as a regclass
@@ -17,12 +17,14 @@ use Random::KeyCalls qw(claim_call forget_call once_batch_call once_call purge_c
 use Random::LeaseCalls qw(lease_call task_call);
 use Random::RowCalls qw(converge_call get_or_create_call put_call verify_call);
 use Random::StatementCalls qw(execute_call keyed_call rehearse_call);
+use Random::SyncCalls qw(sync_call);
 
 our @EXPORT_OK = qw(any_call table_call);
 
 my @on_tables = (
 	\&put_call => 14,
 	\&converge_call => 9,
+	\&sync_call => 16,
 	\&get_or_create_call => 5,
 	\&verify_call => 3,
 	\&increment_call => 6,

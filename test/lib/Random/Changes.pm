@@ -104,10 +104,16 @@ sub rename_schema
 sub rebuild_index
 {
 	my ($table) = @_;
-	my $key = join ', ', reverse @{ $table->{key} };
 
 	return 'REINDEX INDEX <schema>.the_key' if $table->column('parent');
-	return "ALTER TABLE <table> DROP CONSTRAINT the_key, ADD CONSTRAINT the_key $table->{constraint} ($key)";
+	return ($table->drop_key, $table->create_key(reverse @{ $table->{key} }));
+}
+
+# No call can do this through a view that hides the column.
+sub close_rows
+{
+	my ($table) = @_;
+	return q{UPDATE <table> SET closed = '2026-01-01' WHERE } . $table->matches({ id => $table->any_id });
 }
 
 sub replace_check
@@ -142,7 +148,8 @@ sub any_ddl
 
 	return pick(
 		\&add_column, \&drop_column, \&rename_column, \&retype_column, \&change_default, \&rename_table,
-		\&rename_schema, \&rebuild_index, \&replace_check, \&alter_domain, \&alter_composite, \&housekeep
+		\&rename_schema, \&rebuild_index, \&replace_check, \&alter_domain, \&alter_composite, \&housekeep,
+		$table->column('closed') ? (\&close_rows) x 4 : ()
 	)->($table);
 }
 

@@ -33,7 +33,7 @@ sub any_event
 sub arguments
 {
 	my ($event) = @_;
-	return sprintf q{'<table>', '%s', '%s'}, json_of($event->{match}), json_of($event->{deltas});
+	return sprintf q{'<target>', '%s', '%s'}, json_of($event->{match}), json_of($event->{deltas});
 }
 
 # 1.0 and 1.00 are the same request.
@@ -74,7 +74,7 @@ sub write_sum
 		$sums{$name} = { sql => "coalesce($start, 0) + $sum" };
 	}
 	return if $stored && !$moves;
-	$twin->write_together(($stored ? update_sql(\%sums, $table->matches($match)) : insert_sql({ %$match, %sums })) => 1);
+	$twin->write_together(($stored ? update_sql(\%sums, $table->finds($match)) : insert_sql({ %$match, %sums })) => 1);
 	return;
 }
 
@@ -83,7 +83,7 @@ sub state_of
 	my ($twin, $event) = @_;
 	my $members = join ', ', map { qq{'$_', odd.json("$_")} } map { names($_) } @$event{qw(match deltas)};
 
-	return $twin->ask("SELECT jsonb_build_object($members) FROM <table> WHERE " . $twin->table->matches($event->{match}));
+	return $twin->ask("SELECT jsonb_build_object($members) FROM <table> WHERE " . $twin->table->finds($event->{match}));
 }
 
 # Returns each event's "applied" and "state".
@@ -135,7 +135,7 @@ sub increment_batch_call
 	  @events;
 
 	return {
-		sql => q{SELECT string_agg(concat(applied, state), ' ') FROM idempotency.increment_batch(<scope>, '<table>', }
+		sql => q{SELECT string_agg(concat(applied, state), ' ') FROM idempotency.increment_batch(<scope>, '<target>', }
 		  . sprintf(q{'[%s]', create_missing => %s)}, $json, $create ? 'true' : 'false'),
 		several => @events > 1,
 		by_oid => 1,

@@ -43,7 +43,8 @@ sub nested_call
 		action => $table->on('tested', $invalidation) . 'SELECT odd.try(' . literal($sql) . ', true)' };
 }
 
-# Another schema, with a table of its own, takes the name of the one being written.
+# Another schema, with a table of its own, takes the name of the one being written. A call that
+# undoes its first try at deleting undoes this too, and then there is nothing to repair.
 sub swap_schema
 {
 	my ($twin, $call) = @_;
@@ -55,7 +56,9 @@ sub swap_schema
 		action => $table->on('tested',
 			'ALTER SCHEMA <schema> RENAME TO away; CREATE SCHEMA <schema>; '
 			  . "CREATE TABLE <table> (LIKE away.$table->{name} INCLUDING ALL)"),
-		repair => $table->on('tested', 'DROP SCHEMA <schema> CASCADE; ALTER SCHEMA away RENAME TO <schema>') };
+		repair => $table->on('tested',
+			q{DO $$ BEGIN IF to_regnamespace('away') IS NOT NULL THEN }
+			  . 'DROP SCHEMA <schema> CASCADE; ALTER SCHEMA away RENAME TO <schema>; END IF; END $$') };
 }
 
 sub any_hazard

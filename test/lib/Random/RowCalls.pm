@@ -5,20 +5,19 @@ use strict;
 use warnings;
 
 use Exporter qw(import);
-use List::Util qw(uniq);
+use List::Util qw(first uniq);
 
 use Random::Dice qw(chance pick);
 use Random::Twin qw(insert_sql json_of names raise update_sql);
 use Random::Types qw(literal value);
 
-our @EXPORT_OK = qw(converge_call get_or_create_call put_call verify_call);
+our @EXPORT_OK = qw(alike any_rows converge_call delete_and_write get_or_create_call key_argument merge others
+  plan_put put_call verify_call);
 
 sub any_rows
 {
-	my ($twin, $count) = @_;
-	my $parents = $twin->parents;
-
-	return map { $twin->table->any_row(alone => $count == 1, parents => $parents) } 1 .. $count;
+	my ($twin, $count, %options) = @_;
+	return $twin->table->any_rows($count, parents => $twin->parents, %options);
 }
 
 sub key_argument { return q['{] . join(q{,}, @{ shift->{key} }) . q[}'] }
@@ -54,7 +53,7 @@ sub merge
 	my $merged;
 
 	return { map { %$_ } @$rows } unless $on_tie;
-	my $stored_version = $stored && $twin->ask('SELECT ver FROM <table> WHERE ' . $twin->table->matches($key)) || 0;
+	my $stored_version = $stored && $twin->ask('SELECT ver FROM <table> WHERE ' . $twin->table->finds($key)) || 0;
 
 	for my $number (sort { $b <=> $a } uniq map { $_->{ver}{json} } @$rows)
 	{
@@ -91,10 +90,41 @@ sub changes
 	return $twin->holds($same, $key) ? undef : \%changes;
 }
 
-# Returns the counts of a put, then the writes that it needs, then the rows that it leaves.
+# Puts each write after the one that gives up its unique value. A swap has no such order, and fails.
+sub in_order
+{
+	my (@writes) = @_;
+	my @ordered;
+
+	while (@writes)
+	{
+		my %held = map { $_->{frees} => 1 } grep { $_->{frees} } @writes;
+		my $next = (first { !$held{ $_->{takes} } } @writes) // $writes[0];
+
+		push @ordered, $next->{sql} => 1;
+		@writes = grep { $_ != $next } @writes;
+	}
+	return @ordered;
+}
+
+sub write_of
+{
+	my ($twin, $key, $values, $stored) = @_;
+	my $where = $twin->table->finds($key);
+	my $takes = $values->{slug} ? $values->{slug}{json} =~ s/"|\.0$//gr : q{};
+	my $had = $stored && $takes ? $twin->ask("SELECT slug FROM <table> WHERE $where") : q{};
+
+	return {
+		sql => $stored ? update_sql($values, $where) : insert_sql($values),
+		takes => $takes,
+		frees => $had ne $takes && $had };
+}
+
+# What a put needs: its "counts", its "writes", and the "key" and "values" of each of its "rows".
+# "merge" takes the rows of one key and whether that is stored, and answers as merge() does.
 sub plan_put
 {
-	my ($twin, $rows, $on_tie) = @_;
+	my ($twin, $rows, $merge) = @_;
 	my $table = $twin->table;
 	my %counts = map { $_ => 0 } qw(inserted updated unchanged stale);
 	my (@writes, @kept);
@@ -104,16 +134,25 @@ sub plan_put
 		my @group = grep { $table->identity($_) eq $identity } @$rows;
 		my $key = $table->key_of($group[0]);
 		my $stored = $twin->exists_once($key);
-		my $merged = merge($twin, \@group, $stored, $on_tie);
-		my $changes = $stored && $merged && changes($twin, $key, $merged);
+		my $merged = $merge->(\@group, $stored);
+		my $changes = $stored ? $merged && changes($twin, $key, $merged) : $merged;
 
 		$counts{stale} += @group - 1;
 		$counts{ !$stored ? 'inserted' : !$merged ? 'stale' : $changes ? 'updated' : 'unchanged' }++;
-		push @writes, insert_sql($merged) => 1 unless $stored;
-		push @writes, update_sql($changes, $table->matches($key)) => 1 if $changes;
-		push @kept, $merged;
+		push @writes, write_of($twin, $key, $changes, $stored) if $changes;
+		push @kept, { key => $key, values => $merged // {}, stored => $stored, given => \@group };
 	}
-	return (\%counts, \@writes, \@kept);
+	return { counts => \%counts, writes => [ in_order(@writes) ], rows => \@kept };
+}
+
+# An update may move a row out of the index or the view, but a new row must be inside.
+sub write_plan
+{
+	my ($twin, $plan, @deletion) = @_;
+
+	$twin->write_together(@deletion, @{ $plan->{writes} });
+	raise('27000') if grep { !$_->{stored} && $twin->table->closes($_->{values}) } @{ $plan->{rows} };
+	return;
 }
 
 # Two rows with one key and version get the same columns. Otherwise, whether they are alike would
@@ -143,7 +182,7 @@ sub put_call
 	add_versions($table, @rows) if $on_tie;
 	return {
 		sql => sprintf(
-			q{SELECT p::text FROM idempotency.put('<table>', %s, %s%s) p},
+			q{SELECT p::text FROM idempotency.put('<target>', %s, %s%s) p},
 			literal(json_of(@rows == 1 && chance(0.5) ? $rows[0] : \@rows)),
 			key_argument($table), $on_tie ? ", '{ver}', '$on_tie'" : q{}),
 		several => @rows > 1,
@@ -151,23 +190,39 @@ sub put_call
 		oracle => sub {
 			$twin->enter('put');
 			$twin->read_values(@rows);
-			my ($counts, $writes) = plan_put($twin, \@rows, $on_tie);
-			$twin->write_together(@$writes);
-			return '(' . join(q{,}, @$counts{qw(inserted updated unchanged stale)}) . ')';
+			my $plan = plan_put($twin, \@rows, sub { merge($twin, @_, $on_tie) });
+			write_plan($twin, $plan);
+			return '(' . join(q{,}, @{ $plan->{counts} }{qw(inserted updated unchanged stale)}) . ')';
 		} };
 }
 
-sub converge
+# The condition that a stored row is in a selection, and is none of these rows.
+sub others
 {
-	my ($twin, $within, @rows) = @_;
-	my $table = $twin->table;
-	my $others = join ' AND ', $table->matches($within), map { 'NOT (' . $table->matches($table->key_of($_)) . ')' } @rows;
+	my ($table, $selection, @rows) = @_;
 
-	$twin->enter('converge');
-	$twin->read_values(@rows);
+	return join ' AND ', $table->indexed, "($selection)",
+	  map { '(' . $table->finds($table->key_of($_)) . ') IS NOT TRUE' } @rows;
+}
+
+# Whether a row is to end with a parent, and the call names that column.
+sub needs_parent
+{
+	my ($twin, $row) = @_;
+	my $parent = $row->{values}{parent};
+
+	return 0 unless grep { $_->{parent} } @{ $row->{given} };
+	return $parent ? $parent->{json} ne 'null' : $twin->holds('parent IS NOT NULL', $row->{key});
+}
+
+# Deletes the "others" and puts the rows. Returns the counts.
+sub delete_and_write
+{
+	my ($twin, $others, $rows, $merge) = @_;
+	my $table = $twin->table;
 	my $deleted = $twin->ask("SELECT count(*) FROM <table> WHERE $others");
 	my @deletion = $deleted ? ("DELETE FROM <table> WHERE $others" => $deleted) : ();
-	my @staying = grep { $twin->exists_once($_) } map { $table->key_of($_) } @rows;
+	my @staying = grep { $twin->exists_once($_) } map { $table->key_of($_) } @$rows;
 
 	# The deletion is a statement of its own, unless a row that stays is in the way of that.
 	my $failure = $twin->predict(
@@ -177,15 +232,29 @@ sub converge
 			return q{};
 		},
 		'keep');
-	my ($counts, $writes, $kept) = plan_put($twin, \@rows);
+	my $plan = plan_put($twin, $rows, $merge);
 
-	$twin->write_together($failure ? @deletion : (), @$writes);
-	for my $row (@$kept)
-	{
-		my $has_parent = $row->{parent} && $row->{parent}{json} ne 'null';
-		raise('27000') unless $twin->holds($has_parent ? 'parent IS NOT NULL' : 'true', $table->key_of($row));
-	}
-	return "($counts->{inserted},$counts->{updated}," . ($counts->{unchanged} + $counts->{stale}) . ",$deleted)";
+	# If it joins the writes instead, its cascades and triggers must spare what they leave.
+	my @checks = map { [ needs_parent($twin, $_) ? 'parent IS NOT NULL' : 'true', $_->{key} ] }
+	  grep { $failure && !$table->closes($_->{values}) } @{ $plan->{rows} };
+
+	write_plan($twin, $plan, $failure ? @deletion : ());
+	raise('27000') if grep { !$twin->holds(@$_) } @checks;
+	return { %{ $plan->{counts} }, deleted => $deleted };
+}
+
+sub converge
+{
+	my ($twin, $within, @rows) = @_;
+	my $table = $twin->table;
+
+	$twin->enter('converge');
+	$twin->read_values(@rows);
+	my $counts =
+	  delete_and_write($twin, others($table, $table->matches($within), @rows), \@rows, sub { merge($twin, @_) });
+
+	$counts->{unchanged} += $counts->{stale};
+	return '(' . join(q{,}, @$counts{qw(inserted updated unchanged deleted)}) . ')';
 }
 
 sub converge_call
@@ -198,11 +267,34 @@ sub converge_call
 	delete $_->{grp} for @rows;
 	$table->spoil(@rows);
 	return {
-		sql => sprintf(q{SELECT c::text FROM idempotency.converge('<table>', '%s', %s, %s) c},
+		sql => sprintf(q{SELECT c::text FROM idempotency.converge('<target>', '%s', %s, %s) c},
 			json_of($within), literal(json_of(\@rows)), key_argument($table)),
 		several => 1,
+		catches_errors => 1,
 		by_oid => 1,
 		oracle => sub { converge($twin, $within, map { +{ %$_, %$within } } @rows) } };
+}
+
+# It matches by value, and failing that takes the row that its insert would collide with.
+sub get_or_create
+{
+	my ($twin, $match, $defaults) = @_;
+	my $table = $twin->table;
+	my $row = { %$defaults, %$match };
+	my @places = $table->shown . ' AND ' . $table->matches($match);
+	my $hidden = $table->has('hidden_column') ? q{ - 'closed'} : q{};
+
+	$twin->enter('get_or_create');
+	$twin->read_values($match, $defaults);
+	push @places, $table->finds($table->key_of($match))
+	  if $match->{id} && !($table->has('partial_index') && $table->closes($row));
+	my $found = first { $twin->one_where($_) } @places;
+
+	raise('428C9') if !$found && $table->has('identity_key') && !$match->{id};
+	$twin->write_together(insert_sql($row) => 1) unless $found;
+	raise('27000') unless $found || $twin->one_where($places[0]);
+	return ($found ? 'f' : 't')
+	  . $twin->ask("SELECT odd.json(t) - 'serial'$hidden FROM <table> t WHERE " . ($found // $places[0]));
 }
 
 sub get_or_create_call
@@ -212,21 +304,15 @@ sub get_or_create_call
 	my ($row) = any_rows($twin, 1);
 	my $match = chance(0.8) ? $table->key_of($row) : { ver => value('integer', 1 + int rand 8) };
 
+	$match->{closed} = value('date', 'null')
+	  if $match->{id} && $table->has('partial_index') && !$table->has('hidden_column') && chance(0.6);
 	delete @$row{ names($match) };
 	$table->spoil($row);
 	return {
-		sql => sprintf(q{SELECT concat(created, state - 'serial') FROM idempotency.get_or_create('<table>', '%s', %s)},
+		sql => sprintf(q{SELECT concat(created, state - 'serial') FROM idempotency.get_or_create('<target>', '%s', %s)},
 			json_of($match), literal(json_of($row))),
 		by_oid => 1,
-		oracle => sub {
-			$twin->enter('get_or_create');
-			$twin->read_values($match, $row);
-			my $found = $twin->exists_once($match);
-
-			$twin->write_together(insert_sql({ %$row, %$match }) => 1) unless $found;
-			return ($found ? 'f' : 't')
-			  . $twin->ask(q{SELECT odd.json(t) - 'serial' FROM <table> t WHERE } . $table->matches($match));
-		} };
+		oracle => sub { get_or_create($twin, $match, $row) } };
 }
 
 sub verify_call
@@ -239,7 +325,7 @@ sub verify_call
 	$row = { %{ $table->key_of($row) }, map { $_ => $row->{$_} } pick(names($row)) };
 	$table->spoil($row);
 	return {
-		sql => sprintf(q{SELECT idempotency.verify('<table>', %s, %s)::text}, literal(json_of($row)), key_argument($table)),
+		sql => sprintf(q{SELECT idempotency.verify('<target>', %s, %s)::text}, literal(json_of($row)), key_argument($table)),
 		oracle => sub {
 			$twin->enter('verify');
 			$twin->read_values($row);

@@ -5,12 +5,12 @@ use strict;
 use warnings;
 
 use Exporter qw(import);
-use List::Util qw(pairkeys pairs shuffle);
+use List::Util qw(pairgrep pairkeys pairs shuffle);
 
 use Random::Dice qw(chance pick);
 use Random::Types qw(equals literal);
 
-our @EXPORT_OK = qw(add_shapes shape_names);
+our @EXPORT_OK = qw(add_shapes limit_shapes shape_names);
 
 sub trigger
 {
@@ -56,10 +56,48 @@ sub self_reference
 	return "ALTER TABLE <table> ADD FOREIGN KEY (parent) REFERENCES <table> (id) ON DELETE $action";
 }
 
+# A row is outside a partial index, or a view with a condition, once this column is not null.
+sub closable
+{
+	my ($table) = @_;
+
+	$table->add_column(name => 'closed', type => 'date', role => 'closing') unless $table->column('closed');
+	return;
+}
+
+sub nulls_not_distinct
+{
+	my ($table) = @_;
+
+	$table->{key} = [qw(grp id)];
+	$table->{constraint} = 'UNIQUE';
+	$table->column('grp')->{more} = 'DEFAULT 1';
+	return;
+}
+
+sub identity_key
+{
+	@{ shift->column('id') }{qw(type more)} = ('integer', 'GENERATED ALWAYS AS IDENTITY');
+	return;
+}
+
 # Each entry has the chance of being tried, the shapes that it "needs" or must "avoid" among those
-# above it, and code that adjusts the table and returns the SQL to run after CREATE TABLE.
+# above it, and code that adjusts the table and returns the SQL to run after CREATE TABLE. Some
+# work only "since" a version of PostgreSQL. Table.pm writes the key and the view.
 my $writes = 'INSERT OR UPDATE OR DELETE';
+my @unreferable = qw(lower_index partial_index deferrable_key nulls_not_distinct);
 my @shapes = (
+	lower_index => { chance => 0.12, make => sub { shift->column('id')->{type} = 'text'; return } },
+	identity_key => { chance => 0.12, avoid => ['lower_index'], make => \&identity_key },
+	partial_index => { chance => 0.15, make => \&closable },
+	deferrable_key => { chance => 0.12, avoid => [qw(lower_index partial_index)], make => sub { return } },
+	nulls_not_distinct => { chance => 0.12, since => 15, make => \&nulls_not_distinct },
+	view => { chance => 0.25, make => sub { return } },
+	view_condition => { chance => 0.5, needs => ['view'], make => \&closable },
+	hidden_column => {
+		chance => 0.5,
+		needs => [qw(view view_condition)],
+		make => sub { shift->column('closed')->{role} = 'hidden'; return } },
 	dropped_column => {
 		chance => 0.4,
 		make => sub { shift->{dropped} = 1; return 'ALTER TABLE <table> DROP gone' } },
@@ -78,15 +116,18 @@ my @shapes = (
 	unique_column => {
 		chance => 0.2,
 		make => sub { shift->add_column(name => 'slug', type => 'integer', role => 'unique', more => 'UNIQUE') } },
-	cascade => { chance => 0.15, make => sub { self_reference(shift, 'CASCADE') } },
-	set_null => { chance => 0.15, avoid => ['cascade'], make => sub { self_reference(shift, 'SET NULL') } },
+	cascade => { chance => 0.2, avoid => [@unreferable], make => sub { self_reference(shift, 'CASCADE') } },
+	set_null => {
+		chance => 0.2,
+		avoid => [ @unreferable, 'cascade' ],
+		make => sub { self_reference(shift, 'SET NULL') } },
 	no_action => {
-		chance => 0.15,
-		avoid => [qw(cascade set_null)],
+		chance => 0.2,
+		avoid => [ @unreferable, qw(cascade set_null) ],
 		make => sub { self_reference(shift, 'NO ACTION') } },
 	partitions => {
 		chance => 0.55,
-		avoid => [qw(identity_column unique_column cascade set_null no_action)],
+		avoid => [qw(identity_key identity_column unique_column cascade set_null no_action)],
 		make => \&partitions },
 	inheritance => { chance => 0.35, avoid => [qw(partitions identity_column)], make => \&heir },
 	redirecting_trigger => {
@@ -128,6 +169,14 @@ my @shapes = (
 		chance => 0.25,
 		make => sub { trigger('call_back', "AFTER $writes", 'FOR EACH ROW', 'call_back') } },
 );
+
+sub limit_shapes
+{
+	my ($version) = @_;
+
+	@shapes = pairgrep { $version >= ($b->{since} // 0) } @shapes;
+	return;
+}
 
 sub shape_names { return pairkeys @shapes }
 

@@ -11,7 +11,8 @@ use Random::Dice qw(chance pick);
 use Random::Shapes qw(add_shapes);
 use Random::Types qw(any_type bad_value counter_type equals good_value key_identity key_type key_values value);
 
-# A column's role says which calls give it a value: 'data', 'counter', 'parent' or 'unique'.
+# A column's role says which calls give it a value: 'data', 'counter', 'parent', 'unique' or
+# 'closing'. A 'hidden' one is not in the view.
 sub new
 {
 	my ($class, $shape) = @_;
@@ -28,14 +29,53 @@ sub new
 
 	my @more = add_shapes($self, $shape);
 	my $columns = join ', ', shuffle($self->definitions, $self->{dropped} ? 'gone integer' : ());
-	my $key = join ', ', @{ $self->{key} };
 
 	$self->{setup} = [
 		'CREATE TABLE <schema>.log (entry text)',
-		"CREATE TABLE <table> ($columns, CONSTRAINT the_key $self->{constraint} ($key)) " . ($self->{options} // q{}),
-		@more ];
+		"CREATE TABLE <table> ($columns) " . ($self->{options} // q{}),
+		$self->create_key(@{ $self->{key} }),
+		@more, $self->create_view ];
 	return $self;
 }
+
+sub has
+{
+	my ($self, @shapes) = @_;
+	return scalar grep { $self->{shapes}{$_} } @shapes;
+}
+
+sub create_key
+{
+	my ($self, @names) = @_;
+	my $columns = join ', ', map { $_ eq 'id' && $self->has('lower_index') ? 'lower(id)' : $_ } @names;
+	my $nulls = $self->has('nulls_not_distinct') ? ' NULLS NOT DISTINCT' : q{};
+
+	return "CREATE UNIQUE INDEX the_key ON <table> ($columns)$nulls"
+	  . ($self->has('partial_index') ? ' WHERE closed IS NULL' : q{})
+	  if $self->has(qw(lower_index partial_index));
+	return "ALTER TABLE <table> ADD CONSTRAINT the_key $self->{constraint}$nulls ($columns)"
+	  . ($self->has('deferrable_key') ? ' DEFERRABLE' : q{});
+}
+
+sub drop_key
+{
+	return shift->has(qw(lower_index partial_index))
+	  ? 'DROP INDEX <schema>.the_key'
+	  : 'ALTER TABLE <table> DROP CONSTRAINT the_key';
+}
+
+# The view numbers the columns in its own way. Only the calls go through it, and not the oracles.
+sub create_view
+{
+	my ($self) = @_;
+	my $columns = join ', ', map { qq{"$_->{name}"} } shuffle grep { $_->{role} ne 'hidden' } @{ $self->{columns} };
+
+	return unless $self->has('view');
+	return "CREATE VIEW <target> AS SELECT $columns FROM <table>"
+	  . ($self->has('view_condition') ? ' WHERE closed IS NULL' : q{});
+}
+
+sub drop_view { return shift->has('view') ? 'DROP VIEW <target>' : () }
 
 sub add_column
 {
@@ -73,11 +113,14 @@ sub columns_for
 	return grep { $wanted{ $_->{role} } } @{ $self->{columns} };
 }
 
-# Fills in <schema> and <table> for one side, 'tested' or 'twin'.
+# Fills in <schema>, <table> and <target> for one side, 'tested' or 'twin'. The target is the
+# table's view, if it has one.
 sub on
 {
 	my ($self, $side, $sql) = @_;
-	return $sql =~ s/<table>/<schema>.$self->{name}/gr =~ s/<schema>/$side$self->{suffix}/gr;
+	my $target = $self->has('view') ? '<schema>.v' : '<table>';
+
+	return $sql =~ s/<target>/$target/gr =~ s/<table>/<schema>.$self->{name}/gr =~ s/<schema>/$side$self->{suffix}/gr;
 }
 
 sub ids
@@ -88,7 +131,7 @@ sub ids
 
 sub any_id { return pick(shift->ids) }
 sub absent_id { return (key_values(shift->type_of('id')))[-1] }
-sub any_group { return value('integer', pick(1, 1, 2)) }
+sub any_group { return value('integer', pick(1, 1, 2, shift->has('nulls_not_distinct') ? ('null') x 2 : ())) }
 
 sub any_key
 {
@@ -106,34 +149,74 @@ sub key_of
 sub identity
 {
 	my ($self, $row) = @_;
-	return join q{/}, map { key_identity($self->type_of($_), $row->{$_}) } @{ $self->{key} };
+	my $identity = join q{/}, map { key_identity($self->type_of($_), $row->{$_}) } @{ $self->{key} };
+
+	return $self->has('lower_index') ? lc $identity : $identity;
 }
 
 # The condition that a stored row has these values.
 sub matches
 {
 	my ($self, $row) = @_;
-	return join ' AND ', map { qq{"$_" } . equals($self->type_of($_)) . " $row->{$_}{sql}" } sort keys %$row;
+
+	return join ' AND ', map {
+		qq{"$_" } . (($row->{$_}{json} // q{}) eq 'null' ? 'IS NULL' : equals($self->type_of($_)) . " $row->{$_}{sql}")
+	} sort keys %$row;
 }
 
-# A key and some other columns. With "alone", it is the only row of its call, and so may have a
-# unique value. "parents" are the ids that it may refer to. Both keep clear of the order in which a
-# call writes its rows, which is not that of a single statement.
-sub any_row
-{
-	my ($self, %options) = @_;
-	my $row = $self->any_key;
+# The condition that a stored row is in the target, and that it is in the key's index too.
+sub shown { return shift->has('view_condition') ? 'closed IS NULL' : 'true' }
+sub indexed { return shift->has(qw(view_condition partial_index)) ? 'closed IS NULL' : 'true' }
 
-	for my $column ($self->columns_for(qw(data counter), $options{alone} ? 'unique' : ()))
+# The condition that the key's index takes a stored row for the one with these values.
+sub finds
+{
+	my ($self, $row) = @_;
+	my %plain = %$row;
+	my $id = $self->has('lower_index') && delete $plain{id};
+
+	return join ' AND ', $self->indexed, %plain ? $self->matches(\%plain) : (), $id ? "lower(id) = lower($id->{sql})" : ();
+}
+
+# Whether a row's values put it outside the index or the view.
+sub closes
+{
+	my (undef, $row) = @_;
+	return $row->{closed} && $row->{closed}{json} ne 'null';
+}
+
+sub any_value
+{
+	my ($self, $column, @parents) = @_;
+
+	return good_value($column->{type}) if $column->{role} ne 'parent';
+	return chance(0.05) ? $self->absent_id : pick(@parents, value($column->{type}, 'null'));
+}
+
+# Keys with some other columns, which are the "same" ones in each row if asked. A call's writes are
+# one statement, so a row may refer to any other of the call as well as to the stored "parents",
+# and may take the unique value that another gives up.
+sub any_rows
+{
+	my ($self, $count, %options) = @_;
+	my %chances = (data => 0.4, counter => 0.4, parent => 0.7, unique => 0.6, closing => 0.15);
+	my @rows = map { $self->any_key } 1 .. $count;
+	my @parents = (@{ $options{parents} }, map { $_->{id} } @rows);
+	my @unique = shuffle 1 .. 8;
+
+	for my $column ($self->columns_for(keys %chances))
 	{
-		$row->{ $column->{name} } = good_value($column->{type}) if chance(0.4);
+		my $odds = $chances{ $column->{role} };
+
+		for my $row ($options{same} ? (chance($odds) ? @rows : ()) : grep { chance($odds) } @rows)
+		{
+			$row->{ $column->{name} } =
+			  $column->{role} eq 'unique' && chance(0.9)
+			  ? value('integer', shift @unique)
+			  : $self->any_value($column, @parents);
+		}
 	}
-	if ($self->column('parent') && chance(0.7))
-	{
-		$row->{parent} =
-		  chance(0.05) ? $self->absent_id : pick(@{ $options{parents} // [] }, value($self->type_of('id'), 'null'));
-	}
-	return $row;
+	return @rows;
 }
 
 # Sometimes gives one of the rows a value that its column refuses.

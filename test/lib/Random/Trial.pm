@@ -20,7 +20,7 @@ use Random::Types qw(literal);
 my $fixture = slurp_file(dirname(__FILE__) . '/fixture.sql');
 
 # The errors of which any may come first, when a call has several rows that are wrong.
-my $row_error = qr/^ERROR (?:09000|21000|22003|23...|27000|ID008|P0002)$/;
+my $row_error = qr/^ERROR (?:09000|21000|22003|23...|27000|ID00[68]|P0002)$/;
 
 # Takes a "script", a "shape" to include, and "counts" to add to.
 sub new
@@ -50,7 +50,7 @@ sub summary
 {
 	my ($self) = @_;
 	my @lines = $self->{script}->lines;
-	my @setup = map { s/<table>/<schema>.t/gr =~ s/<schema>/tested/gr } @{ $self->{table}{setup} };
+	my @setup = map { s/<target>/<schema>.v/gr =~ s/<table>/<schema>.t/gr =~ s/<schema>/tested/gr } @{ $self->{table}{setup} };
 
 	return join q{}, map { "$_;\n" } @setup, '-- ...', @lines[ $self->{step_start} .. $#lines ];
 }
@@ -100,10 +100,15 @@ sub ddl
 	my $accepted = 1;
 
 	$script->begin;
-	for my $sql (any_ddl($changed))
+	my @statements = any_ddl($changed);
+
+	# A view would stand in the way of most changes to a column. Others leave it and its plans be.
+	my $new_view = grep { /^ALTER TABLE <table> .*"/ } @statements;
+
+	for my $sql ($new_view ? ($table->drop_view, @statements, $changed->create_view) : @statements)
 	{
 		$accepted = $script->attempt($table->on('twin', $sql) =~ s/<side>/twin/r) !~ /^ERROR/ or last;
-		$script->run($table->on('tested', $sql) =~ s/<side>/tested/r) if $sql =~ /<table>|<schema>/;
+		$script->run($table->on('tested', $sql) =~ s/<side>/tested/r) if $sql =~ /<(?:table|target|schema)>/;
 	}
 	$script->end($accepted);
 	$self->{table} = $changed if $accepted;

@@ -34,8 +34,8 @@ sub json_of
 sub insert_sql
 {
 	my ($row) = @_;
-	return sprintf 'INSERT INTO <table> (%s) VALUES (%s)', join(', ', map { qq{"$_"} } names($row)),
-	  join ', ', map { $row->{$_}{sql} } names($row);
+	return sprintf 'INSERT INTO <table> (%s) OVERRIDING SYSTEM VALUE VALUES (%s)',
+	  join(', ', map { qq{"$_"} } names($row)), join ', ', map { $row->{$_}{sql} } names($row);
 }
 
 sub update_sql
@@ -91,7 +91,7 @@ sub ask
 sub holds
 {
 	my ($self, $condition, $row) = @_;
-	return $self->ask("SELECT $condition FROM <table> WHERE " . $self->{table}->matches($row)) eq 't';
+	return $self->ask("SELECT $condition FROM <table> WHERE " . $self->{table}->finds($row)) eq 't';
 }
 
 # Raises the errors of the values that their types refuse. Which is read first is not defined.
@@ -110,8 +110,14 @@ sub read_values
 
 sub exists_once
 {
-	my ($self, $match) = @_;
-	my $count = $self->ask('SELECT count(*) FROM <table> WHERE ' . $self->{table}->matches($match));
+	my ($self, $key) = @_;
+	return $self->one_where($self->{table}->finds($key));
+}
+
+sub one_where
+{
+	my ($self, $condition) = @_;
+	my $count = $self->ask("SELECT count(*) FROM <table> WHERE $condition");
 
 	raise('21000') if $count > 1;
 	return $count;

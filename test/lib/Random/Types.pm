@@ -1,5 +1,6 @@
 # The column types, and their values. A value is spelt twice: as "json" for the extension, and as
-# "sql" for the twin. One that only the extension refuses has an "error" instead of SQL.
+# "sql" for the twin. One that only the extension refuses has an "error" instead of SQL. Most also
+# have the "text" that a staging table would hold.
 package Random::Types;
 
 use strict;
@@ -89,11 +90,11 @@ sub value
 	my ($json, $text, $error) = ref $spelling ? @$spelling : ($spelling, $spelling =~ s/^"(.*)"$/$1/r);
 
 	return { json => $json, error => $error } if $error;
-	return { json => $json, sql => "NULL::$type" } if $json eq 'null';
+	return { json => $json, sql => "NULL::$type", text => 'NULL::text' } if $json eq 'null';
 
 	# Unlike a literal, this survives a change to the type's attributes.
 	return { json => $json, sql => "jsonb_populate_record(NULL::$type, '$json')" } if $type eq 'odd.pair';
-	return { json => $json, sql => literal($text) . "::$type" };
+	return { json => $json, sql => literal($text) . "::$type", text => literal($text) . '::text' };
 }
 
 # The types with function checks come up most, since they run code in the middle of a call.
