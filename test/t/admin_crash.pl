@@ -52,6 +52,14 @@ ask(<<~'SQL');
 			END IF;
 		END CASE;
 	END $$;
+
+	-- Each load replaces a third of the rows and updates the others, in many chunks.
+	CREATE TABLE stock (item integer PRIMARY KEY, load integer);
+	CREATE FUNCTION load(n integer) RETURNS text LANGUAGE sql SET work_mem = '64kB' AS $$
+		SELECT sync('stock', 'SELECT i::text AS item, $1::text AS load FROM generate_series(1, 3000) i '
+		                     'WHERE (i + $2) % 3 > 0', jsonb_build_array(n, n), delete_within => 'true')::text
+	$$;
+	SELECT load(0);
 	CREATE VIEW done AS
 		SELECT n, id FROM effects UNION ALL SELECT n, id FROM totals, generate_series(1, total);
 	SQL
@@ -91,14 +99,14 @@ my $contradictions = 0;
 # Every client sends the same requests, and goes on until its connection is lost.
 sub start_client
 {
-	my ($name, $from, $durability) = @_;
+	my ($name, $function, $from, $durability) = @_;
 	my $file = "$directory/$name";
 
 	unlink $file, "$file.sql";
 	append_to_file($file, '');
 	local $ENV{PGOPTIONS} = "-c synchronous_commit=$durability";
 	local $ENV{PGAPPNAME} = 'client';
-	my $requests = "SELECT format('SELECT %s, attempt(%1\$s)', n) "
+	my $requests = "SELECT format('SELECT %s, $function(%1\$s)', n) "
 	  . "FROM generate_series($from, $from + 20000) n \\gexec\nSELECT pg_sleep(600);\n";
 	append_to_file("$file.sql", $requests);
 	my @psql = ('psql', '-XAtq', '--set=ON_ERROR_STOP=1', "--file=$file.sql");
@@ -106,6 +114,8 @@ sub start_client
 }
 
 sub answers { my ($name) = @_; return slurp_file("$directory/$name") =~ /^(\d+)\|"(.{36})"\n/mg }
+
+sub last_load { return (slurp_file("$directory/loader") =~ /^(\d+)\|.*\n/mg)[-1] }
 
 for my $round (1 .. $ROUNDS)
 {
@@ -115,11 +125,14 @@ for my $round (1 .. $ROUNDS)
 
 	# What an asynchronous client is told may be lost, unless another has replayed it.
 	my %durability = (hasty => 'off', first => 'on', second => 'on');
-	my @clients = map { start_client($_, max(1, $last - 20), $durability{$_}) } sort keys %durability;
+	my @clients = map { start_client($_, 'attempt', max(1, $last - 20), $durability{$_}) } sort keys %durability;
+
+	push @clients, start_client('loader', 'load', ask('SELECT max(load) + 1 FROM stock'), 'on');
 
 	$node->poll_query_until('postgres', "SELECT count(*) $CLIENTS", scalar @clients) or die;
 	ask('CHECKPOINT') if rand() < 0.3;
 	wait_until("request $goal is answered", sub { my %so_far = answers('first'); $so_far{$goal} });
+	wait_until('a load is answered', \&last_load);
 	$kill->();
 	$_->finish for @clients;
 
@@ -137,6 +150,14 @@ for my $round (1 .. $ROUNDS)
 		FULL JOIN (SELECT key FROM keys WHERE scope = 'crash') k USING (key)
 		WHERE d.count IS DISTINCT FROM 1 OR k.key IS NULL
 		SQL
+
+	# The load after the last that was answered may have committed too.
+	my $load = last_load();
+	is(ask(<<~"SQL"), '2000|1|t', "round $round, $victim: the table holds one whole load, and none is lost");
+		SELECT count(*), count(DISTINCT load), bool_and(load - $load IN (0, 1) AND (item + load) % 3 > 0) FROM stock
+		SQL
+	ask("SELECT load($load + 1)");
+	is(ask("SELECT load($load + 1)"), '(0,0,2000,0,0)', "round $round, $victim: the killed load can be repeated");
 	is(corruption($node), '', "round $round, $victim: amcheck is clean");
 }
 

@@ -40,6 +40,10 @@ $node->safe_psql('postgres', <<~'SQL');
 	CREATE FUNCTION big_json() RETURNS jsonb LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT j FROM large); END';
 	CREATE FUNCTION deep_array() RETURNS jsonb LANGUAGE sql AS 'SELECT a FROM deep';
 	CREATE FUNCTION deep_object() RETURNS jsonb LANGUAGE sql AS 'SELECT o FROM deep';
+	CREATE FUNCTION endless() RETURNS bigint LANGUAGE plpgsql AS $$
+	BEGIN
+		RETURN (sync('target', 'SELECT endless() AS id')).inserted;
+	END $$;
 	CREATE FUNCTION held_fence() RETURNS bigint LANGUAGE sql AS 'SELECT fence FROM held';
 
 	CREATE FUNCTION try(call text) RETURNS text LANGUAGE plpgsql AS $$
@@ -98,9 +102,34 @@ my %hostile = (
 $hostile{'double precision'} = [ quoted(qw(1.7e308 5e-324 NaN -Infinity)) ];
 $hostile{oid} = $hostile{regclass} = [ map { "${_}::regclass" } @{ $hostile{regclass} } ];
 
+# More for the arguments that are SQL, which most text is not.
+my %hostile_sql = (
+	source => [
+		quoted(
+			'SELECT', 'TABLE target', 'TABLE pg_class', 'SELECT 1 AS id; SELECT 2 AS id', 'SELECT 1 AS id INTO copy',
+			'SELECT 1 AS id, 2 AS id', 'SELECT NULL AS id', 'SELECT ROW() AS id', 'SELECT ctid, * FROM target',
+			'SELECT * FROM target FOR UPDATE', 'DELETE FROM target RETURNING *', 'EXPLAIN SELECT 1', 'SELECT $0 AS id',
+			'WITH gone AS (DELETE FROM target RETURNING *) TABLE gone', q{SELECT '' AS id}, 'SELECT 1e131071 AS id',
+			'SELECT 1 AS id, pg_sleep(0) AS note', 'SELECT 1 AS id, t AS data FROM target t',
+			'SELECT 1 AS id, deep_object() AS data', 'SELECT 1 AS id, big_text() AS note',
+			'SELECT big_text() AS id', q{SELECT 1 AS id, repeat('[', 100000) AS data},
+			'SELECT 1 AS id, n AS total FROM generate_series(1, 20000) n',
+			q{SELECT 1 AS id, inserted AS total FROM sync('target', 'SELECT 2 AS id', delete_within => 'true')},
+			'SELECT endless() AS id')
+	],
+	delete_within => [
+		quoted(
+			'true', 'NULL', '1', 'true) OR (true', 'true; COMMIT', 'true -- comment', 'true /*', 'true ORDER BY 1',
+			'true UNION SELECT', 'true RETURNING *', 'CURRENT OF c', 'count(*) > 0', 'generate_series(1, 2) = 1',
+			'1 / total = 1', '$2 IS NULL', 'target IS NOT NULL', q{ctid = '(0,1)'}, 'endless() = 1',
+			q{(sync('target', 'SELECT 3 AS id', delete_within => 'true')).deleted >= 0})
+	]);
+
 # Good values, by name or else by type, so that one bad argument is reached on its own.
+# Both of sync's pieces of SQL use its parameter, so that either can be replaced.
 my %good = (
 	scope => "'s'", queue => "'s'", key => "'new'", column_name => "'total'",
+	source => q{'SELECT 2 AS id, $1::jsonb AS data'}, delete_within => q{'$1::jsonb IS NOT NULL'},
 	statement => q{'SELECT $1::jsonb'}, params => "'[1]'", fence => 'held_fence()',
 	match => q{'{"id": 1}'}, within => q{'{"id": 1}'}, deltas => q{'{"total": 1}'},
 	rows => q{'[{"id": 1, "total": 0}]'}, timeout => "'1ms'",
@@ -124,11 +153,13 @@ sub argument_lists
 	my $fenced = grep { $_ eq 'fence' } @$names;
 	my @good   = map {
 		    $names->[$_] eq 'key' && $fenced                        ? "'taken'"
-		  : $_ >= $required && $names->[$_] !~ /^(fence|params)$/ ? 'NULL'
+		  : $_ >= $required && $names->[$_] !~ /^(fence|params|delete_within)$/ ? 'NULL'
 		  : $good{ $names->[$_] } // $good{ $types->[$_] }
 	} 0 .. $#$types;
 	my @bad = map { [ 'NULL', @{ $hostile{$_} // die "no hostile values of type $_" } ] } @$types;
 	my @lists = ([@good]);
+
+	push @{ $bad[$_] }, @{ $hostile_sql{ $names->[$_] } // [] } for 0 .. $#$names;
 
 	for my $n (0 .. $#good)
 	{
@@ -180,6 +211,7 @@ for my $function (@functions)
 		  if $outcome =~ /^(XX|53|42883)/ || (($session->sqlstate || $outcome =~ /^(57|\z)/) && !$sleeps);
 	}
 	is(join("\n", @faults), '', "$name($types)");
+	ok($outcomes{ANSWR}, 'sync gets past its arguments') if $name eq 'sync';
 	note join ' ', map { "$_=$outcomes{$_}" } sort keys %outcomes;
 }
 $_->quit for $patient, $impatient;
