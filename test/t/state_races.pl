@@ -67,7 +67,7 @@ my @shapes = (
 		map { "CREATE TABLE t$_ PARTITION OF t FOR VALUES WITH (MODULUS 3, REMAINDER $_)" } 0 .. 2 },
 );
 
-my ($shape, $batch, $events);
+my ($shape, $batch, $events, $isolation, $conflicts);
 
 sub literal { return q{'} . $json->encode(shift) . q{'} }
 sub key_of { my ($n) = @_; return $shape->{key} ? $shape->{key}->($n) : (k => $n) }
@@ -89,13 +89,13 @@ sub event_of { return { key => 'e' . ++$events, match => { key_of(shift) }, delt
 # Each takes a client's number and its rows, and returns statements that count the rows they create.
 my %calls = (
 	put => sub {
-		sprintf q{SELECT inserted FROM put('%s', %s, %s, '{ver}')}, $shape->{target}, literal([ rows_of(@_) ]),
-		  key_columns();
+		sprintf q{SELECT inserted FROM put('%s', %s, %s, '{ver}', 'overwrite')}, $shape->{target},
+		  literal([ rows_of(@_) ]), key_columns();
 	},
 	'put of one row' => sub {
 		my ($client, @numbers) = @_;
 		map {
-			sprintf q{SELECT inserted FROM put('%s', %s, %s, '{ver}')}, $shape->{target},
+			sprintf q{SELECT inserted FROM put('%s', %s, %s, '{ver}', 'overwrite')}, $shape->{target},
 			  literal(rows_of($client, $_)), key_columns()
 		} sort { $a <=> $b } @numbers;
 	},
@@ -103,7 +103,8 @@ my %calls = (
 		my @rows = rows_of(@_);
 		my $columns = join ', ', map { "$_ text" } sort keys %{ $rows[0] };
 
-		sprintf q{SELECT inserted FROM sync('%s', 'SELECT * FROM jsonb_to_recordset($1) r (%s)', %s, %s, '{ver}')},
+		sprintf q{SELECT inserted FROM sync('%s', 'SELECT * FROM jsonb_to_recordset($1) r (%s)', %s, %s, }
+		  . q{'{ver}', 'overwrite')},
 		  $shape->{target}, $columns, literal([ \@rows ]), key_columns();
 	},
 	converge => sub {
@@ -162,14 +163,29 @@ sub run_together
 
 		unlink $file;
 		append_to_file($file,
-			"SET test.pause_every = $pause_every; SELECT 0 FROM pg_advisory_xact_lock_shared(1);\n$scripts[$i]");
+			"RESET ALL; SET test.pause_every = $pause_every; SELECT 0 FROM pg_advisory_xact_lock_shared(1);\n"
+			  . $scripts[$i]);
 		$clients[$i]->start("\\i '$file'\n");
 	}
 	1 while $admin->query('SELECT count(*) FROM pg_locks, pg_sleep(0.001) WHERE NOT granted') < @scripts;
 	$admin->query('SELECT pg_advisory_unlock(1)');
 
 	my @lines = map { split /\n/, $_->outcome } @clients;
-	return (join("\n", uniq map { s/^psql:\S+ //r } grep { !/^\d+$/ } @lines), sum0 grep { /^\d+$/ } @lines);
+	return (join("\n", uniq map { s/^psql:\S+ //r } grep { /ERROR|WARNING/ } @lines), sum0 grep { /^\d+$/ } @lines);
+}
+
+# Above READ COMMITTED a loser gets 40001, and then every call is sent again, as a client would.
+sub run_with_retry
+{
+	my ($pause_every, @scripts) = @_;
+
+	return run_together($pause_every, @scripts) unless $isolation;
+	my ($errors, $created) =
+	  run_together($pause_every, map { "SET default_transaction_isolation = '$isolation';\n$_" } @scripts);
+	my ($more_errors, $more_created) = run_together(1_000_000, @scripts);
+
+	$conflicts += $errors =~ s/^ERROR:  40001.*\n?//mg;
+	return ($errors . $more_errors, $created + $more_created);
 }
 
 # Gives each client a function and most of the same rows, in an order of its own. A third of them exist.
@@ -204,7 +220,7 @@ sub race
 		}
 	}
 
-	my ($errors, $created) = run_together($size > 100 ? 97 : 2, @scripts);
+	my ($errors, $created) = run_with_retry($size > 100 ? 97 : 2, @scripts);
 	my $rows = "FROM t WHERE n BETWEEN $all[0] AND $all[-1]";
 
 	subtest $name => sub {
@@ -223,6 +239,23 @@ sub race
 	return;
 }
 
+# Each client wants a set of its own. Those that delete from one selection take turns.
+sub race_to_replace
+{
+	my ($name, $function) = @_;
+	my $first = ++$batch * 10_000;
+	my @sets = map { [ $first + 100 + $_, grep { rand() < 0.6 } $first .. $first + 11 ] } 1 .. @clients;
+	my @scripts = map { $calls{$function}->(0, shuffle @$_) } @sets;
+
+	s/, '\{ver\}', 'overwrite'\)$/, delete_within => 'batch = $batch')/ for @scripts;
+	my ($errors) = run_together(2, map { "$_;\n" x 2 } @scripts);
+	my $left = $admin->query("SELECT string_agg(n::text, ' ' ORDER BY n) FROM t WHERE batch = $batch");
+
+	is($errors, q{}, "$name: no call fails");
+	is(scalar(grep { $left eq join q{ }, sort { $a <=> $b } @$_ } @sets), 1, "$name: one caller's set is left");
+	return;
+}
+
 my $version = $admin->query('SHOW server_version_num') / 10_000;
 my @names = sort keys %calls;
 
@@ -234,10 +267,19 @@ for my $pair (pairs @shapes)
 	create_table();
 	race("$name: $_", 12, ($_) x @clients) for @names;
 	race("$name: " . join(', ', @$_), 12, @$_) for map { [ (shuffle @names)[ 0 .. $#clients ] ] } 1 .. 4;
+	race_to_replace("$name: deleting $_", $_) for qw(sync converge);
+	for my $level ('repeatable read', 'serializable')
+	{
+		$isolation = $level;
+		race("$name: $level", 12, (shuffle @names)[ 0 .. $#clients ]);
+	}
+	undef $isolation;
 
 	# With this work_mem, a chunk of sync is far fewer rows.
 	race("$name: sync of many chunks", 900, ('sync') x @clients);
 	race("$name: large calls", 900, shuffle qw(sync sync put increment_batch));
 }
+
+cmp_ok($conflicts, '>', 0, 'calls did overlap, since some got 40001');
 
 done_testing();

@@ -153,7 +153,11 @@ my @shapes = (
 		make => sub { trigger('change', 'BEFORE INSERT OR UPDATE', 'FOR EACH ROW', 'change') } },
 	logging_trigger => {
 		chance => 0.4,
-		make => sub { trigger('log', pick(qw(BEFORE AFTER)) . " $writes", 'FOR EACH ROW', 'log_row') } },
+		make => sub {
+			# A new row whose unique value is still taken is tried again, and so are its BEFORE triggers.
+			my $when = shift->has('unique_column') ? 'AFTER' : pick(qw(BEFORE AFTER));
+			return trigger('log', "$when $writes", 'FOR EACH ROW', 'log_row');
+		} },
 	transition_tables => {
 		chance => 0.25,
 		make => sub {
