@@ -15,7 +15,11 @@ note 'TEST_SEED=', test_seed();
 srand test_seed();
 
 my $json = JSON::PP->new->canonical;
-my $node = start_node('races', conf => "work_mem = 64kB\njit = off\nsearch_path = 'public, idempotency'");
+my $node = start_node('races', conf => <<~'CONF');
+	work_mem = 64kB
+	jit = off
+	deadlock_timeout = 100ms
+	CONF
 my $directory = PostgreSQL::Test::Utils::tempdir();
 my $admin = Session->new($node);
 my @clients = map { Session->new($node) } 1 .. 4;
@@ -163,8 +167,8 @@ sub run_together
 
 		unlink $file;
 		append_to_file($file,
-			"RESET ALL; SET test.pause_every = $pause_every; SELECT 0 FROM pg_advisory_xact_lock_shared(1);\n"
-			  . $scripts[$i]);
+			"RESET default_transaction_isolation; SET test.pause_every = $pause_every;\n"
+			  . "SELECT 0 FROM pg_advisory_xact_lock_shared(1);\n$scripts[$i]");
 		$clients[$i]->start("\\i '$file'\n");
 	}
 	1 while $admin->query('SELECT count(*) FROM pg_locks, pg_sleep(0.001) WHERE NOT granted') < @scripts;
@@ -188,13 +192,15 @@ sub run_with_retry
 	return ($errors . $more_errors, $created + $more_created);
 }
 
-# Gives each client a function and most of the same rows, in an order of its own. A third of them exist.
+# Gives each client a function and most of the same rows, in an order of its own.
+# "rows" has their "count", and the share of them that is "stored" already.
 sub race
 {
-	my ($name, $size, @functions) = @_;
+	my ($name, $rows, @functions) = @_;
+	my $size = $rows->{count};
 	my $first = ++$batch * 10_000;
 	my @all = $first .. $first + $size - 1;
-	my @stored = shuffle grep { rand() < 0.33 } @all;
+	my @stored = shuffle grep { rand() < $rows->{stored} } @all;
 	my %expected = map { $_ => { ver => 0, hits => 0 } } @stored;
 	my @scripts;
 
@@ -221,19 +227,19 @@ sub race
 	}
 
 	my ($errors, $created) = run_with_retry($size > 100 ? 97 : 2, @scripts);
-	my $rows = "FROM t WHERE n BETWEEN $all[0] AND $all[-1]";
+	my $these = "FROM t WHERE n BETWEEN $all[0] AND $all[-1]";
 
 	subtest $name => sub {
 		is($errors, q{}, 'no call fails');
 		is_deeply(
-			[ split /\n/, $admin->query("SELECT n, ver, hits $rows AND closed_at IS NULL ORDER BY n") ],
+			[ split /\n/, $admin->query("SELECT n, ver, hits $these AND closed_at IS NULL ORDER BY n") ],
 			[ map { "$_|$expected{$_}{ver}|$expected{$_}{hits}" } sort { $a <=> $b } keys %expected ],
 			'each row is there once, with the newest version and every increment');
 
 		# An increment doesn't say whether it created its row.
 		is($created, keys(%expected) - @stored, 'one caller is told that it created each')
 		  unless grep { /^increment/ } @functions;
-		is($admin->query("SELECT count(*) $rows AND closed_at IS NOT NULL AND ver = 0 AND hits = 0"),
+		is($admin->query("SELECT count(*) $these AND closed_at IS NOT NULL AND ver = 0 AND hits = 0"),
 			$size, 'rows outside the index are untouched') if $shape->{outsiders};
 	};
 	return;
@@ -258,6 +264,7 @@ sub race_to_replace
 
 my $version = $admin->query('SHOW server_version_num') / 10_000;
 my @names = sort keys %calls;
+my $few = { count => 12, stored => 0.33 };
 
 for my $pair (pairs @shapes)
 {
@@ -265,19 +272,23 @@ for my $pair (pairs @shapes)
 	next if $version < ($shape->{since} // 0);
 
 	create_table();
-	race("$name: $_", 12, ($_) x @clients) for @names;
-	race("$name: " . join(', ', @$_), 12, @$_) for map { [ (shuffle @names)[ 0 .. $#clients ] ] } 1 .. 4;
+	race("$name: $_", $few, ($_) x @clients) for @names;
+	race("$name: " . join(', ', @$_), $few, @$_) for map { [ (shuffle @names)[ 0 .. $#clients ] ] } 1 .. 4;
 	race_to_replace("$name: deleting $_", $_) for qw(sync converge);
 	for my $level ('repeatable read', 'serializable')
 	{
 		$isolation = $level;
-		race("$name: $level", 12, (shuffle @names)[ 0 .. $#clients ]);
+		race("$name: $level", $few, (shuffle @names)[ 0 .. $#clients ]);
 	}
 	undef $isolation;
 
 	# With this work_mem, a chunk of sync is far fewer rows.
-	race("$name: sync of many chunks", 900, ('sync') x @clients);
-	race("$name: large calls", 900, shuffle qw(sync sync put increment_batch));
+	race("$name: sync of many chunks", { count => 600, stored => 0.33 }, ('sync') x @clients);
+	race("$name: large calls", { count => 600, stored => 0.33 }, shuffle qw(sync sync put increment_batch));
+
+	# Calls that create a row wait for each other there, which would hide a wrong order of updates.
+	race("$name: large updates", { count => 600, stored => 1 }, shuffle qw(sync sync put increment_batch));
+	race("$name: updates", { count => 12, stored => 1 }, shuffle qw(sync converge put increment_batch));
 }
 
 cmp_ok($conflicts, '>', 0, 'calls did overlap, since some got 40001');

@@ -17,7 +17,7 @@ use Random::KeyCalls qw(claim_call forget_call once_batch_call once_call purge_c
 use Random::LeaseCalls qw(lease_call task_call);
 use Random::RowCalls qw(converge_call get_or_create_call put_call verify_call);
 use Random::StatementCalls qw(execute_call keyed_call rehearse_call);
-use Random::SyncCalls qw(sync_call);
+use Random::SyncCalls qw(round_trip_call sync_call);
 
 our @EXPORT_OK = qw(any_call table_call);
 
@@ -25,6 +25,7 @@ my @on_tables = (
 	\&put_call => 14,
 	\&converge_call => 9,
 	\&sync_call => 16,
+	\&round_trip_call => 4,
 	\&get_or_create_call => 5,
 	\&verify_call => 3,
 	\&increment_call => 6,

@@ -325,7 +325,8 @@ sub verify_call
 	$row = { %{ $table->key_of($row) }, map { $_ => $row->{$_} } pick(names($row)) };
 	$table->spoil($row);
 	return {
-		sql => sprintf(q{SELECT idempotency.verify('<target>', %s, %s)::text}, literal(json_of($row)), key_argument($table)),
+		sql => sprintf(q{SELECT idempotency.verify('<target>', %s, %s)::text},
+			literal(json_of($row)), key_argument($table)),
 		oracle => sub {
 			$twin->enter('verify');
 			$twin->read_values($row);

@@ -1,4 +1,4 @@
-# Random calls of sync, with their oracle.
+# Random calls of sync, and calls that give a table its own rows, with their oracles.
 package Random::SyncCalls;
 
 use strict;
@@ -8,11 +8,12 @@ use Exporter qw(import);
 use List::Util qw(all reduce shuffle);
 
 use Random::Dice qw(chance pick);
-use Random::RowCalls qw(alike any_rows delete_and_write key_argument merge others plan_put);
+use Random::RowCalls qw(alike any_rows delete_and_write key_argument merge others plan_put
+  put_call);
 use Random::Twin qw(names raise);
 use Random::Types qw(bad_value literal value);
 
-our @EXPORT_OK = qw(sync_call);
+our @EXPORT_OK = qw(round_trip_call sync_call);
 
 sub without
 {
@@ -121,10 +122,10 @@ sub sync_call
 	}
 	$within =~ s/(\d)/'$' . push @params, $1/e if $within && chance(0.5);
 
+	my $insert_only = join q{,}, map { qq{"$_"} } @{ $options->{insert_only} };
 	my @arguments = (
 		literal($source), literal('[' . join(', ', @params) . ']'), key_argument($table),
-		$versioned ? q{'{ver}'} : 'NULL', "'$options->{on_tie}'",
-		@{ $options->{insert_only} } ? literal('{' . join(q{,}, map { qq{"$_"} } @{ $options->{insert_only} }) . '}') : 'NULL',
+		$versioned ? q{'{ver}'} : 'NULL', "'$options->{on_tie}'", $insert_only ? "'{$insert_only}'" : 'NULL',
 		$within ? literal($within) : 'NULL', $options->{max_deleted} // 'NULL', $options->{dry_run} ? 'true' : 'false');
 
 	return {
@@ -133,6 +134,35 @@ sub sync_call
 		catches_errors => defined $within,
 		by_oid => 1,
 		oracle => sub { sync($twin, $options, @rows) } };
+}
+
+# Whatever is stored can be given back, generated and identity columns included, and is unchanged.
+sub round_trip_call
+{
+	my ($twin) = @_;
+	my $table = $twin->table;
+	my $key = key_argument($table);
+	my $rows = 'FROM <target> t WHERE ' . ($table->has('hidden_column') ? 'true' : $table->indexed);
+	my $json = "(SELECT coalesce(jsonb_agg(odd.json(t)), '[]') $rows)";
+	my $source = literal("SELECT * $rows");
+	my ($function, $arguments, $answer) = @{ pick(
+			[ 'put', "$json, $key", '(0,0,<count>,0)' ],
+			[ 'verify', "$json, $key", q{} ],
+			[ 'sync', "$source, key_columns => $key, delete_within => 'true'", '(0,0,<count>,0,0)' ]) };
+
+	# A domain may since have been changed to refuse a stored value. Only JSON has to be read again.
+	my @reads = map { qq{"$_->{name}"::text::$_->{type}} } grep { $_->{type} =~ /^odd/ } @{ $table->{columns} };
+	my $read = join ', ', 0, $function eq 'sync' ? () : @reads;
+
+	# With inheritance, one key can have two rows.
+	return put_call($twin) if $table->has('inheritance');
+	return {
+		sql => "SELECT idempotency.$function('<target>', $arguments)::text",
+		oracle => sub {
+			$twin->enter($function);
+			my $count = $twin->ask("SELECT count(num_nulls($read)) FROM <table> WHERE " . $table->indexed);
+			return $answer =~ s/<count>/$count/r;
+		} };
 }
 
 1;

@@ -50,7 +50,7 @@ sub summary
 {
 	my ($self) = @_;
 	my @lines = $self->{script}->lines;
-	my @setup = map { s/<target>/<schema>.v/gr =~ s/<table>/<schema>.t/gr =~ s/<schema>/tested/gr } @{ $self->{table}{setup} };
+	my @setup = map { s/<target>/tested.v/gr =~ s/<table>/tested.t/gr =~ s/<schema>/tested/gr } @{ $self->{table}{setup} };
 
 	return join q{}, map { "$_;\n" } @setup, '-- ...', @lines[ $self->{step_start} .. $#lines ];
 }
