@@ -39,6 +39,7 @@ step a_move			{ UPDATE stock SET shop = 2 WHERE item = 'old'; }
 step a_edit			{ UPDATE stock SET owner = 'a' WHERE item = 'same'; }
 step a_book			{ SELECT book('a', 1); }
 step a_book_two		{ SELECT book('a', 2, 1); }
+step a_book_more	{ SELECT book('a', 4); }
 step a_commit		{ COMMIT; }
 step a_rollback		{ ROLLBACK; }
 
@@ -85,3 +86,6 @@ permutation a_book_two b_book a_commit b_seats
 permutation a_book b_book_other a_commit
 permutation b_repeatable a_book b_book a_commit b_commit
 permutation b_serializable a_book_two a_commit b_book_two b_commit
+
+# A creator of several rows can go on to create one more, while another is queued behind it.
+permutation a_book_two b_book_two a_book_more a_commit b_seats

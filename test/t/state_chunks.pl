@@ -18,6 +18,7 @@ my $keys = 1200;
 my @tables = (
 	'CREATE TABLE t (<columns>, PRIMARY KEY (k))',
 	'CREATE TABLE t (<columns>, id serial PRIMARY KEY); CREATE UNIQUE INDEX ON t (lower(k))',
+	'CREATE TABLE t (<columns>); CREATE UNIQUE INDEX ON t (length(k) DESC, k text_pattern_ops) WHERE ver > 0',
 	'CREATE TABLE t (<columns>, UNIQUE (k) DEFERRABLE)',
 	'CREATE TABLE t (<columns>, PRIMARY KEY (k), FOREIGN KEY (parent) REFERENCES t)',
 	'CREATE TABLE t (<columns>, PRIMARY KEY (k), FOREIGN KEY (parent) REFERENCES t ON DELETE CASCADE)',
@@ -33,7 +34,8 @@ my $source = "$select FROM staging ORDER BY line";
 sub any_source
 {
 	my ($ties, $stored) = @_;
-	my @keys = map { "k$_" } grep { chance(0.7) } 1 .. $keys;
+	my $share = pick(0.25, 0.7, 0.98);
+	my @keys = map { "k$_" } grep { chance($share) } 1 .. $keys;
 	my %parents = map { $_ => pick(@keys) } @keys;
 	my (@rows, %bodies);
 
@@ -105,7 +107,7 @@ for my $table (@tables)
 		  . "on_tie => '$on_tie', insert_only => '{born}', delete_within => " . ($deletes ? q{'true'} : 'NULL');
 		my ($inserted, $updated, undef, $stale) = split /\|/, $counts;
 
-		$session->query(sprintf q{SET work_mem = '%s'}, pick(qw(64kB 64kB 100kB 300kB)));
+		$session->query(sprintf q{SET work_mem = '%s'}, pick(qw(64kB 100kB 300kB 600kB)));
 		stage(@rows);
 		subtest "on_tie $on_tie: " . substr($table, 0, 100) => sub {
 			is($session->attempt("$call, dry_run => true)"), $counts, 'a dry run counts');
