@@ -44,6 +44,31 @@ sub one_of_version
 	return $on_tie eq 'overwrite' ? $rows->[-1] : $first;
 }
 
+# The rows of one key that would each be written if they were sent one by one, oldest first.
+sub effective
+{
+	my ($rows, $version, $on_tie) = @_;
+	my @written;
+
+	for my $row (@$rows[ sort { $rows->[$a]{ver}{json} <=> $rows->[$b]{ver}{json} || $a <=> $b } 0 .. $#$rows ])
+	{
+		next if $row->{ver}{json} < $version + ($on_tie eq 'overwrite' ? 0 : 1);
+		$version = $row->{ver}{json};
+		push @written, $row;
+	}
+	return @written;
+}
+
+# Once a row has left a partial index, a later one with its key is another row, and can't be merged.
+sub refuse_reopening
+{
+	my ($table, @written) = @_;
+
+	pop @written;
+	raise('27000') if $table->has('partial_index') && grep { $table->closes($_) } @written;
+	return;
+}
+
 # The values that one key's rows would leave if they were sent one by one, or nothing if every row
 # is stale. There are versions only if there is an "on_tie".
 sub merge
@@ -52,9 +77,11 @@ sub merge
 	my $key = $twin->table->key_of($rows->[0]);
 	my $merged;
 
+	refuse_reopening($twin->table, @$rows) unless $on_tie;
 	return { map { %$_ } @$rows } unless $on_tie;
 	my $stored_version = $stored && $twin->ask('SELECT ver FROM <table> WHERE ' . $twin->table->finds($key)) || 0;
 
+	refuse_reopening($twin->table, effective($rows, $stored_version, $on_tie));
 	for my $number (sort { $b <=> $a } uniq map { $_->{ver}{json} } @$rows)
 	{
 		my @rivals = grep { $_->{ver}{json} == $number } @$rows;
