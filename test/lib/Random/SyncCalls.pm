@@ -40,6 +40,18 @@ sub merge_source
 	return $stored ? $merged : { %$oldest, %$merged };
 }
 
+# A dry run sees that a new row is outside a partial index, but tests no view's condition.
+sub only_count
+{
+	my ($twin, $rows, $merge) = @_;
+	my $table = $twin->table;
+	my $plan = plan_put($twin, $rows, $merge);
+
+	raise('27000')
+	  if $table->has('partial_index') && grep { !$_->{stored} && $table->closes($_->{values}) } @{ $plan->{rows} };
+	return $plan->{counts};
+}
+
 sub sync
 {
 	my ($twin, $options, @rows) = @_;
@@ -53,7 +65,7 @@ sub sync
 	raise('ID006') if $deleted > ($options->{max_deleted} // $deleted);
 	my $counts =
 	  $options->{dry_run}
-	  ? { %{ plan_put($twin, \@rows, $merge)->{counts} }, deleted => $deleted }
+	  ? { %{ only_count($twin, \@rows, $merge) }, deleted => $deleted }
 	  : delete_and_write($twin, $others, \@rows, $merge);
 
 	return '(' . join(q{,}, @$counts{qw(inserted updated unchanged stale deleted)}) . ')';
