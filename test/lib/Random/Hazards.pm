@@ -2,6 +2,7 @@
 #   action  SQL that one of the table's checks or triggers runs
 #   ends    the error that must then end the call
 #   repair  SQL that undoes the action, and then the call may instead end with any clean error
+#   undone  a query that tells whether the action has been rolled back
 package Random::Hazards;
 
 use strict;
@@ -43,8 +44,7 @@ sub nested_call
 		action => $table->on('tested', $invalidation) . 'SELECT odd.try(' . literal($sql) . ', true)' };
 }
 
-# Another schema, with a table of its own, takes the name of the one being written. A call that
-# undoes its first try at deleting undoes this too, and then there is nothing to repair.
+# Another schema, with a table of its own, takes the name of the one being written.
 sub swap_schema
 {
 	my ($twin, $call) = @_;
@@ -56,9 +56,8 @@ sub swap_schema
 		action => $table->on('tested',
 			'ALTER SCHEMA <schema> RENAME TO away; CREATE SCHEMA <schema>; '
 			  . "CREATE TABLE <table> (LIKE away.$table->{name} INCLUDING ALL)"),
-		repair => $table->on('tested',
-			q{DO $$ BEGIN IF to_regnamespace('away') IS NOT NULL THEN }
-			  . 'DROP SCHEMA <schema> CASCADE; ALTER SCHEMA away RENAME TO <schema>; END IF; END $$') };
+		undone => q{SELECT to_regnamespace('away') IS NULL},
+		repair => $table->on('tested', 'DROP SCHEMA <schema> CASCADE; ALTER SCHEMA away RENAME TO <schema>') };
 }
 
 sub any_hazard

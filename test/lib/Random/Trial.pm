@@ -207,6 +207,10 @@ sub risky_call
 	my $struck = $script->run(q{SELECT last_value >= 0, setval('odd.fuse', 1) FROM odd.fuse}) =~ /^t/;
 
 	$self->{counts}{ $hazard->{name} }++ if $struck;
+
+	# The action may have failed a first try at deleting, which the twin has no reason to undo.
+	return $script->end(0)
+	  if $struck && $kept && $answer !~ /^ERROR/ && $hazard->{undone} && $script->run($hazard->{undone}) eq 't';
 	if ($struck && $hazard->{ends})
 	{
 		die "the call answered\n  $answer\ndespite the error $hazard->{ends}\n" if $answer ne "ERROR $hazard->{ends}";
