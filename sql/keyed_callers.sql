@@ -70,8 +70,21 @@ SELECT result FROM generate_series(1, 2) AS attempt,
 BEGIN;
 DECLARE here CURSOR FOR SELECT id FROM t WHERE id = 3 FOR UPDATE;
 FETCH here;
-UPDATE t SET n = n + 1 WHERE CURRENT OF here RETURNING n, keyed('callers', 'cursor'); \g
+UPDATE t SET n = n + 1 WHERE CURRENT OF here RETURNING n, keyed('callers', 'cursor', '3'); \g
 COMMIT;
+
+-- A plan that lost its call before the library was loaded is made again.
+CREATE TABLE unseen (id int GENERATED ALWAYS AS IDENTITY);
+:reconnect
+PREPARE unread AS WITH k AS (SELECT keyed('callers', 'unread')) DELETE FROM unseen;
+DO $$ BEGIN EXECUTE 'EXECUTE unread'; EXCEPTION WHEN feature_not_supported THEN NULL; END $$;
+SELECT state FROM lookup('callers', 'unread');
+EXECUTE unread; :code
+
+-- Nor may the rewriter drop it, or the planner put a function's value in place of a column.
+INSERT INTO unseen OVERRIDING USER VALUE VALUES (keyed('callers', 'dropped')::int); :code
+:reconnect
+DELETE FROM unseen USING lower('K') k WHERE keyed('callers', k); :code
 
 -- More keys in one transaction than it may keep locks for, with errors between them.
 DO $$

@@ -118,6 +118,30 @@ SELECT claimed FROM claim('request', 'claimed');
 DELETE FROM t WHERE keyed('request', 'claimed'); :code
 ROLLBACK;
 
+-- Without a request, a statement is refused if two requests could look alike.
+CREATE TABLE wallets (id int PRIMARY KEY, cents int);
+INSERT INTO wallets VALUES (1, 0);
+CREATE FUNCTION pay(payment jsonb) RETURNS int LANGUAGE sql AS $$
+    UPDATE wallets SET cents = cents + (payment ->> 'cents')::int WHERE keyed('request', $1 ->> 'key') RETURNING cents $$;
+SELECT pay('{"key": "two names", "cents": 5}'); :code
+CREATE FUNCTION pay(key text, amount int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    sum ALIAS FOR amount;
+BEGIN
+    UPDATE wallets SET cents = cents + sum WHERE keyed('request', key || sign(amount));
+END $$;
+SELECT pay('alias', 5); :code
+BEGIN;
+DECLARE here CURSOR FOR TABLE wallets FOR UPDATE;
+FETCH here;
+UPDATE wallets SET cents = 1 WHERE CURRENT OF here RETURNING keyed('request', 'cursor'); :code
+ROLLBACK;
+
+-- The key itself may have two names.
+CREATE FUNCTION pay_by_length(key text) RETURNS int LANGUAGE sql AS $$
+    UPDATE wallets SET cents = cents + length(key) WHERE keyed('request', $1) RETURNING cents $$;
+SELECT pay_by_length('seven'), pay_by_length('seven');
+
 -- The digests are stored data. These follow the format in src/statement/keyed_request.c by hand.
 CREATE FUNCTION strings(VARIADIC parts text[]) RETURNS bytea LANGUAGE sql AS $$
     SELECT string_agg('s' || int4send(octet_length(part)) || textsend(part), '') FROM unnest(parts) AS part $$;

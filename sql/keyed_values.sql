@@ -88,6 +88,23 @@ ALTER TABLE t ALTER price TYPE dear;
 ROLLBACK;
 SELECT count(*) FROM t;
 
+-- Some types read more than they can hold.
+CREATE TABLE loose (amount numeric, at timestamp);
+\set statement 'INSERT INTO loose SELECT 5.00, $$2026-01-02$$ RETURNING *, keyed($$values$$, $$fits$$)'
+\set other 'INSERT INTO loose SELECT 12345678.91, $$2026-01-02 04:30$$ RETURNING *, keyed($$values$$, $$too fine$$)'
+SET datestyle = ISO;
+:statement;
+:other;
+ALTER TABLE loose ALTER at TYPE date;
+:other; :code
+ALTER TABLE loose ALTER amount TYPE real;
+:other; :code
+:statement;
+
+-- On PostgreSQL 14 this value prints as a byte that is no character, and must not be stored so.
+SELECT pg_temp.try($$INSERT INTO loose DEFAULT VALUES RETURNING (-61)::"char", keyed('values', 'byte')$$)
+    ~ '^(\\303|22021 invalid byte sequence.*)$';
+
 -- A result that someone has edited.
 CREATE FUNCTION replay_of(edited jsonb) RETURNS text LANGUAGE sql AS $$
     UPDATE keys SET result = edited WHERE scope = 'values' AND key = 'names';

@@ -32,7 +32,8 @@ typedef struct ArgumentParam
 {
 	int location; /* in the source text, or 0 if they don't use it */
 	bool is_row;
-	bool only_here; /* the rest of the statement does not use it */
+	bool only_here;		 /* the rest of the statement's text does not name it */
+	bool seen_elsewhere; /* the rest of its tree uses it, and the key does not give its value */
 } ArgumentParam;
 
 /* What a plan remembers of its call.  It is a flat varlena, so that a plan can be copied. */
@@ -40,14 +41,18 @@ typedef struct KeyedCall
 {
 	int32 vl_len_;
 	Oid function;
-	int column; /* its position in RETURNING, from 1, or 0 if it is in WHERE */
+	int column;		  /* its position in RETURNING, from 1, or 0 if it is in WHERE */
+	bool uses_cursor; /* WHERE CURRENT OF */
 	NameData target_schema;
 	NameData target_name;
 
-	/* Offsets in the source text: of the call, and of the outermost parts of its arguments. */
+	/*
+	 * Offsets in the source text: of the call, and the lowest and highest in its arguments.  One
+	 * outside the call's parentheses shows that the planner has put something in place of a column.
+	 */
 	int location;
-	int first_argument;
-	int last_argument;
+	int lowest_location;
+	int highest_location;
 
 	/* keyed_read_text sets these two, and only_here. */
 	bool text_is_read;
@@ -72,9 +77,6 @@ compat_noreturn extern void keyed_refuse(const char *reason);
 /* Whether a statement calls keyed anywhere. */
 extern bool keyed_is_called(Query *statement);
 
-/* Raises 0A000 if what the statement writes has a rule, or is managed by Citus. */
-extern void keyed_check_target(const Query *statement);
-
 /* Describes a statement's one call, or raises 0A000 if the statement cannot be protected. */
 extern KeyedCall *keyed_describe(Query *statement);
 
@@ -84,7 +86,10 @@ extern void keyed_move_first(Query *statement);
 /* keyed_plan.c.  Installs the hooks of the parser and the planner, once for each process. */
 extern void keyed_plan_init(void);
 
-/* keyed_subplan.c.  Leaves a call and its arguments' expressions in the plan that is being made. */
+/* keyed_subplan.c.  Lets the server read such plans back from text, once for each process. */
+extern void keyed_subplan_init(void);
+
+/* Leaves a call and its arguments' expressions in the plan that is being made. */
 extern void keyed_add_subplan(PlannerInfo *root, KeyedCall *call, List *arguments);
 
 /* The call in a plan's subplans, or NULL.  Sets "arguments", unless that is NULL. */

@@ -46,7 +46,7 @@ keyed_refuse(const char *reason)
 					"an item of RETURNING. For other work, use idempotency.claim."));
 }
 
-/* It is known by its support function, which only a superuser can give to another. */
+/* keyed has no fixed OID.  We look at the support function, which only a superuser can attach. */
 static bool
 is_call(const Node *node)
 {
@@ -220,8 +220,8 @@ check_target(Oid relid, CmdType command)
 		keyed_refuse("Citus manages the statement's table.");
 }
 
-void
-keyed_check_target(const Query *statement)
+static void
+check_target_of(const Query *statement)
 {
 	if (statement->querySource != QSRC_ORIGINAL)
 		keyed_refuse(REWRITTEN);
@@ -268,6 +268,51 @@ survey_arguments(Node *node, void *context)
 	return expression_tree_walker(node, survey_arguments, context);
 }
 
+/* Notes what the statement uses outside its call.  The planner may have folded some of it away. */
+static bool
+survey_rest(Node *node, void *context)
+{
+	KeyedCall *call = context;
+
+	if (node == NULL || is_call(node))
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, survey_rest, context, 0);
+	if (IsA(node, CurrentOfExpr))
+		call->uses_cursor = true;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN &&
+		((Param *) node)->paramid <= call->param_count)
+		call->params[((Param *) node)->paramid - 1].seen_elsewhere = true;
+	return expression_tree_walker(node, survey_rest, context);
+}
+
+static void
+check_each_argument(const FuncExpr *found, KeyedCall *call)
+{
+	ListCell *cell;
+
+	foreach (cell, found->args)
+	{
+		const Node *argument = lfirst(cell);
+		int position = foreach_current_index(cell);
+
+		if (IsA(argument, NamedArgExpr))
+		{
+			position = ((const NamedArgExpr *) argument)->argnumber;
+			argument = (Node *) ((const NamedArgExpr *) argument)->arg;
+		}
+
+		/* The planner has put the value of a function in FROM in place of its column. */
+		if (IsA(argument, Const) && exprLocation(argument) < 0)
+			keyed_refuse(KEYED_ARGUMENT_VARIES);
+
+		/* Every repeat has the same scope and key, so it cannot matter whether those count. */
+		if (position < KEYED_ARG_REQUEST && IsA(argument, Param) &&
+			((const Param *) argument)->paramkind == PARAM_EXTERN)
+			call->params[((const Param *) argument)->paramid - 1].seen_elsewhere = false;
+	}
+}
+
 static void
 name_target(Oid relid, KeyedCall *call)
 {
@@ -288,7 +333,7 @@ keyed_describe(Query *statement)
 	Size size;
 	ListCell *cell;
 
-	keyed_check_target(statement);
+	check_target_of(statement);
 
 	/* A parse tree that was read from the catalog has no locations. */
 	if (found->location < 0)
@@ -303,8 +348,8 @@ keyed_describe(Query *statement)
 	call->column = column;
 	name_target(named_target(statement), call);
 	call->location = found->location;
-	call->first_argument = arguments.first_location;
-	call->last_argument = arguments.last_location;
+	call->lowest_location = arguments.first_location;
+	call->highest_location = arguments.last_location;
 	call->param_count = arguments.highest_param;
 	foreach (cell, arguments.params)
 	{
@@ -313,5 +358,7 @@ keyed_describe(Query *statement)
 		call->params[param->paramid - 1].location = Max(param->location, 0);
 		call->params[param->paramid - 1].is_row = type_is_rowtype(param->paramtype);
 	}
+	(void) survey_rest((Node *) statement, call);
+	check_each_argument(found, call);
 	return call;
 }

@@ -16,6 +16,7 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
+#include "utils/plancache.h"
 
 #include "common/call.h"
 #include "statement/keyed.h"
@@ -53,7 +54,7 @@ idempotency_keyed(PG_FUNCTION_ARGS)
 	keyed_refuse(KEYED_MISPLACED);
 }
 
-/* Whether a text has the word "keyed", with this case of its rarest letter. */
+/* Whether a text has "keyed".  It looks first for the y, the rarest letter, as "y" or as "Y". */
 static bool
 has_word(const char *start, const char *end, char y)
 {
@@ -80,13 +81,14 @@ may_name_keyed(const Query *statement, const char *source)
 		   memchr(start, '&', length) != NULL;
 }
 
-/* A rule can replace a statement with NOTIFY, and the planner would then see nothing of it. */
+/* The rewriter can drop the call, or replace the statement with NOTIFY, before the planner looks.
+ */
 static void
 after_analysis(ParseState *parser, Query *statement, JumbleState *jumble)
 {
 	if (statement->resultRelation > 0 && may_name_keyed(statement, parser->p_sourcetext) &&
 		keyed_is_called(statement))
-		keyed_check_target(statement);
+		(void) keyed_describe(statement);
 	if (next_after_analysis != NULL)
 		next_after_analysis(parser, statement, jumble);
 }
@@ -94,18 +96,23 @@ after_analysis(ParseState *parser, Query *statement, JumbleState *jumble)
 static PlannedStmt *
 plan_statement(Query *statement, const char *source, int options, ParamListInfo params)
 {
+	const KeyedCall *as_written;
 	PlannedStmt *plan;
 	KeyedCall *call;
 
 	if (!may_name_keyed(statement, source) || !keyed_is_called(statement))
 		return next_planner(statement, source, options, params);
 
-	(void) keyed_describe(statement);
+	as_written = keyed_describe(statement);
 	keyed_move_first(statement);
 	plan = next_planner(statement, source, options, params);
 	call = keyed_call_of(plan->subplans, NULL);
 	if (call == NULL)
 		keyed_refuse(KEYED_OTHER_PLANNER);
+
+	/* By the time that the support function looked, the planner had folded parameters away. */
+	for (int i = 0; i < Min(call->param_count, as_written->param_count); i++)
+		call->params[i].seen_elsewhere = as_written->params[i].seen_elsewhere;
 
 	/* The support function is not given the text.  Reading it here spares every run that work. */
 	if (source != NULL)
@@ -120,4 +127,8 @@ keyed_plan_init(void)
 	post_parse_analyze_hook = after_analysis;
 	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
 	planner_hook = plan_statement;
+	keyed_subplan_init();
+
+	/* A plan from before the hooks may have lost its call unseen. */
+	ResetPlanCache();
 }

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "utils/numeric.h"
 
 #include "common/json_object.h"
@@ -73,6 +74,10 @@ record_value(Recording *recording, Oid type, Datum value, MemoryContext scratch)
 
 	MemoryContextSwitchTo(caller);
 	count_bytes(recording, length);
+
+	/* Some output functions let any byte through, and no dump that held it could be restored. */
+	if (recording->needs == TEXT_NEEDS_ALL)
+		(void) pg_verifymbstr(text, (int) length, false);
 	return json_string_value(memcpy(palloc(length), text, length), length);
 }
 

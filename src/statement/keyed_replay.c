@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -139,7 +140,35 @@ replay_row_count(const Replay *replay)
 	return replay->row_count;
 }
 
-/* A type modifier rounds without an error, if the column has lost digits since. */
+/* The types that drop what they cannot hold of their input, and raise no error. */
+static bool
+reads_loosely(Oid type)
+{
+	return type == FLOAT4OID || type == FLOAT8OID || type == MONEYOID || type == DATEOID ||
+		   type == TIMEOID || type == NAMEOID || type == CHAROID;
+}
+
+/* The length of a text without a fraction or a time of day that is all zeros. */
+static size_t
+length_without_zeros(const char *text)
+{
+	size_t length = strlen(text);
+
+	while (length > 0 && strchr("0.: ", text[length - 1]) != NULL)
+		length--;
+	return length;
+}
+
+static bool
+prints_as(Oid type, Datum value, const char *text)
+{
+	const char *printed = text_form_write(type, value);
+	size_t length = length_without_zeros(text);
+
+	return length_without_zeros(printed) == length && strncmp(printed, text, length) == 0;
+}
+
+/* Those types and a type modifier round, if the column has been changed to hold less. */
 static void
 check_not_rounded(Form_pg_attribute column, char *text, Datum value)
 {
@@ -148,12 +177,16 @@ check_not_rounded(Form_pg_attribute column, char *text, Datum value)
 	Oid equals = typmod >= 0 ? lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr : InvalidOid;
 	Oid input;
 	Oid input_param;
+	bool exact = !reads_loosely(type) || prints_as(type, value, text);
 
-	if (!OidIsValid(equals))
-		return;
-	getTypeInputInfo(type, &input, &input_param);
-	if (!DatumGetBool(OidFunctionCall2Coll(get_opcode(equals), C_COLLATION_OID, value,
-										   OidInputFunctionCall(input, text, input_param, -1))))
+	if (exact && OidIsValid(equals))
+	{
+		getTypeInputInfo(type, &input, &input_param);
+		exact =
+			DatumGetBool(OidFunctionCall2Coll(get_opcode(equals), C_COLLATION_OID, value,
+											  OidInputFunctionCall(input, text, input_param, -1)));
+	}
+	if (!exact)
 		ereport(ERROR, errcode(ERRCODE_OUTCOME_GONE), errmsg("its value would be rounded"));
 }
 

@@ -230,8 +230,8 @@ is_named_outside_call(const Statement *statement, const Token *name)
 }
 
 /*
- * Whether the variable of a function at "name" may also be used outside the call.  In "a.b",
- * it is "b", unless it is a row: then it may be "a" as well, with "b" as its field.
+ * Whether the variable of a function at "name" may also be used outside the call.  "a.b" is
+ * the variable "b" of the block "a".  If the variable is a row, it may also be "a" with its field.
  */
 static bool
 variable_is_shared(const Statement *statement, const Token *name, bool is_row)
@@ -315,8 +315,8 @@ keyed_read_text(KeyedCall *call, const PlannedStmt *plan, const char *source)
 	statement.call_end = closing_parenthesis(&statement, statement.call) + 1;
 
 	/* The planner had put a subquery's expression in place of its column, before we could look. */
-	if (call->first_argument < call->location ||
-		call->last_argument > statement.call_end[-1].location)
+	if (call->lowest_location < call->location ||
+		call->highest_location > statement.call_end[-1].location)
 		keyed_refuse(KEYED_ARGUMENT_VARIES);
 
 	unwrap(&statement);
@@ -344,6 +344,18 @@ add_param(const ParamExternData *param)
 	digest_add_text(text, (int) strlen(text));
 }
 
+/* Refuses a statement whose text and values could be the same for two different requests. */
+static void
+require_evident_request(const KeyedCall *call)
+{
+	if (call->uses_cursor)
+		keyed_refuse("WHERE CURRENT OF does not say which row is meant, so pass a request.");
+	for (int i = 0; i < call->param_count; i++)
+		if (call->params[i].only_here && call->params[i].seen_elsewhere)
+			keyed_refuse("A variable has one name in the call and another in the rest of the "
+						 "statement. Use one name, or pass a request.");
+}
+
 pg_uuid_t *
 keyed_digest(const KeyedCall *call, Jsonb *request, ParamListInfo params)
 {
@@ -354,6 +366,7 @@ keyed_digest(const KeyedCall *call, Jsonb *request, ParamListInfo params)
 		return digest_end();
 	}
 
+	require_evident_request(call);
 	digest_begin();
 	digest_add_digest(&call->text_digest);
 	for (int i = 0; params != NULL && i < params->numParams; i++)

@@ -47,6 +47,12 @@ create_state(CustomScan *scan)
 
 static const CustomScanMethods scan_methods = {"idempotency.keyed", create_state};
 
+void
+keyed_subplan_init(void)
+{
+	RegisterCustomScanMethods(&scan_methods);
+}
+
 /* A subplan needs the planner's state for a subquery, so this plans "(SELECT true)". */
 static ListCell *
 make_room(PlannerInfo *root)

@@ -62,7 +62,7 @@ text_form_needs(Oid type)
 			break;
 	}
 
-	/* An array is read according to array_nulls, which counts as a format. */
+	/* Reading any array depends on the setting array_nulls. */
 	element = get_element_type(type);
 	if (!OidIsValid(element) || text_form_needs(element) == TEXT_NEEDS_ALL)
 		return TEXT_NEEDS_ALL;
@@ -106,7 +106,7 @@ text_form_begin_reading(TextNeeds needs)
 	return level;
 }
 
-/* Reading keeps the search path: the names are qualified, and a domain's check may need it. */
+/* Names outside pg_catalog are qualified.  Reading keeps the path, for a domain's checks. */
 int
 text_form_begin_writing(TextNeeds needs)
 {
