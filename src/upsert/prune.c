@@ -51,7 +51,8 @@ without_repeats(Pruning *call, const List *rows)
 
 	MemoryContextReset(call->carried);
 	chunk = MemoryContextSwitchTo(call->carried);
-	call->last_deleted = row_copy(call->upsert->target, llast(rows));
+	call->last_deleted =
+		row_copy(call->upsert->target, llast(rows), call->upsert->identifier->columns);
 	MemoryContextSwitchTo(chunk);
 	return distinct;
 }

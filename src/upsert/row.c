@@ -43,11 +43,11 @@ row_make(Place place, const Bitmapset *columns)
 }
 
 Row *
-row_copy(const Target *target, const Row *row)
+row_copy(const Target *target, const Row *row, const Bitmapset *columns)
 {
-	Row *copy = row_make(row->place, bms_copy(row->columns));
+	Row *copy = row_make(row->place, bms_copy(columns));
 
-	foreach_column (number, row->columns)
+	foreach_column (number, columns)
 	{
 		const Column *column = target_column(target, number);
 		NullableDatum value = *row_value(row, number);

@@ -55,8 +55,8 @@ extern char *place_name(Place place);
 /* A row with room for these columns. */
 extern Row *row_make(Place place, const Bitmapset *columns);
 
-/* A copy of the given values and the identifier, which shares no memory with the row. */
-extern Row *row_copy(const Target *target, const Row *row);
+/* A copy of some of its columns, the identifier's among them, that shares no memory with it. */
+extern Row *row_copy(const Target *target, const Row *row, const Bitmapset *columns);
 
 /* Adds those of these columns of "other" that the row lacks. */
 extern void row_fill(Row *row, const Row *other, const Bitmapset *columns);

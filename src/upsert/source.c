@@ -31,11 +31,13 @@ typedef struct SourceReceiver
 	DestReceiver receiver;
 	const Upsert *upsert;
 	MemoryContext call;
-	MemoryContext scratch; /* for one row */
+	MemoryContext scratch[2]; /* for a row, and for the one before it */
 	Bitmapset *columns;
 	List *identifying; /* of Conversion */
 	List *others;
 	Spool *rows;
+	bool needs_sort; /* not while each row comes after the last, as many sources give them */
+	const Row *last;
 } SourceReceiver;
 
 static bool
@@ -119,8 +121,8 @@ begin_source(DestReceiver *receiver, int operation, TupleDesc shape)
 	if (upsert->version != NULL)
 		require_columns(source, upsert->version);
 
-	source->rows = spool_for_copies(upsert->target, upsert->identifier, source->columns,
-									"source row", upsert->identifier);
+	source->rows =
+		spool_for_copies(upsert->target, upsert->identifier, source->columns, "source row", NULL);
 	MemoryContextSwitchTo(executor);
 }
 
@@ -161,40 +163,63 @@ convert_all(const SourceReceiver *source, const List *conversions, const TupleTa
 	PG_END_TRY();
 }
 
+static void
+begin_sorting(SourceReceiver *source)
+{
+	MemoryContext caller = MemoryContextSwitchTo(source->call);
+	Spool *sorted = spool_like(source->rows, NULL, source->upsert->identifier);
+	ListCell *cell;
+
+	foreach_chunk (rows, source->rows)
+		foreach (cell, rows)
+			spool_add(sorted, lfirst(cell), ((Row *) lfirst(cell))->id_values);
+	spool_end(source->rows);
+	source->rows = sorted;
+	source->needs_sort = true;
+	MemoryContextSwitchTo(caller);
+}
+
 /* The identifier is converted first, so that an error in another column can name the row by it. */
 static bool
 receive_source_row(TupleTableSlot *slot, DestReceiver *receiver)
 {
-	const SourceReceiver *source = (SourceReceiver *) receiver;
-	MemoryContext executor = MemoryContextSwitchTo(source->scratch);
-	Row *row = row_make((Place){"source row", spool_count(source->rows) + 1}, source->columns);
+	SourceReceiver *source = (SourceReceiver *) receiver;
+	int64 position = spool_count(source->rows) + 1;
+	MemoryContext executor = MemoryContextSwitchTo(source->scratch[position % 2]);
+	Row *row;
 
+	MemoryContextReset(CurrentMemoryContext);
+	row = row_make((Place){"source row", position}, source->columns);
 	slot_getallattrs(slot);
 	convert_all(source, source->identifying, slot, row);
 	row_identify(row, source->upsert->identifier);
 	convert_all(source, source->others, slot, row);
 	if (source->upsert->version != NULL)
 		(void) row_require_values(row, source->upsert->version);
+
+	if (!source->needs_sort && source->last != NULL && row_compare(source->last, row) >= 0)
+		begin_sorting(source);
 	spool_add(source->rows, row, row->id_values);
 
+	/* The row's values may be in the slot, which the next row overwrites. */
+	if (!source->needs_sort)
+		source->last = row_copy(source->upsert->target, row, source->upsert->identifier->columns);
 	MemoryContextSwitchTo(executor);
-	MemoryContextReset(source->scratch);
 	return true;
 }
 
 Spool *
-source_read(const Upsert *upsert, const char *sql, ParamListInfo params)
+source_read(Upsert *upsert, const char *sql, ParamListInfo params)
 {
 	SourceReceiver source = {.receiver = {receive_source_row, begin_source,
 										  None_Receiver->rShutdown, None_Receiver->rDestroy,
 										  DestTuplestore},
 							 .upsert = upsert,
-							 .call = CurrentMemoryContext,
-							 .scratch =
-								 AllocSetContextCreate(CurrentMemoryContext, "idempotency row",
-													   ALLOCSET_DEFAULT_SIZES)};
+							 .call = CurrentMemoryContext};
 
+	for (size_t i = 0; i < lengthof(source.scratch); i++)
+		source.scratch[i] =
+			AllocSetContextCreate(source.call, "idempotency row", ALLOCSET_DEFAULT_SIZES);
 	exec_select(sql, params, &source.receiver);
-	MemoryContextDelete(source.scratch);
-	return source.rows;
+	return source.needs_sort ? source_merge(upsert, source.rows) : source.rows;
 }

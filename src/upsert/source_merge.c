@@ -96,13 +96,11 @@ carry_over(const Target *target, Contest *contest, MemoryContext *carried)
 	MemoryContext next = AllocSetContextCreate(MemoryContextGetParent(*carried), "idempotency rows",
 											   ALLOCSET_SMALL_SIZES);
 	MemoryContext chunk = MemoryContextSwitchTo(next);
+	Row **kept[] = {&contest->newest, &contest->rival, &contest->oldest, &contest->departed};
 
-	contest->newest = row_copy(target, contest->newest);
-	contest->oldest = row_copy(target, contest->oldest);
-	if (contest->rival != NULL)
-		contest->rival = row_copy(target, contest->rival);
-	if (contest->departed != NULL)
-		contest->departed = row_copy(target, contest->departed);
+	for (size_t i = 0; i < lengthof(kept); i++)
+		if (*kept[i] != NULL)
+			*kept[i] = row_copy(target, *kept[i], (*kept[i])->columns);
 	MemoryContextSwitchTo(chunk);
 	MemoryContextDelete(*carried);
 	*carried = next;

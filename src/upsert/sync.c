@@ -150,7 +150,7 @@ run(Sync *sync)
 		selection_require_local(upsert->target, "delete_within");
 		selection_lock_deletions(upsert->target);
 	}
-	winners = source_merge(upsert, source_read(upsert, sync->source, sync->params));
+	winners = source_read(upsert, sync->source, sync->params);
 
 	if (sync->dry_run)
 		only_count(sync, winners);

@@ -96,10 +96,10 @@ extern int merge_compare_versions(const Upsert *upsert, const Row *a, const Row 
 extern void merge_report_tie(const Upsert *upsert, const Row *row, const Row *other,
 							 const Column *column);
 
-/* source.c.  Runs a caller's query.  Its rows come back converted and sorted, for one reading. */
-extern Spool *source_read(const Upsert *upsert, const char *sql, ParamListInfo params);
+/* source.c.  Runs a caller's query, and returns its rows converted, sorted and merged. */
+extern Spool *source_read(Upsert *upsert, const char *sql, ParamListInfo params);
 
-/* source_merge.c.  merge_rows for those. */
+/* source_merge.c.  merge_rows for a sorted spool, which it ends. */
 extern Spool *source_merge(Upsert *upsert, Spool *rows);
 
 #endif

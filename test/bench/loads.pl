@@ -40,11 +40,12 @@ for ([ 'in key order', 1 ], [ 'shuffled', 7_368_787 ])
 }
 
 # A new connection inserts the rows and then changes them all, so its peak memory is theirs.
+# JIT is off, or the larger query would add the size of its library.
 sub peak_memory
 {
 	my ($count) = @_;
 	ask('ours', "CALL bench.prepare_load($count, 7368787)");
-	my $before = ask('ours', "\\connect\nSELECT bench.peak_memory()");
+	my $before = ask('ours', "\\connect\nSET jit = off; SELECT bench.peak_memory()");
 	time_load($_, $count, 'ours') for 1, 2;
 	return [ { megabytes => (ask('ours', 'SELECT bench.peak_memory()') - $before) / 2**20 } ];
 }
@@ -53,6 +54,7 @@ record(
 	'Memory of a `sync` of 5,000,000 rows',
 	{ ours => peak_memory(5 * $million), '1,000,000' => peak_memory($million) },
 	others => ['1,000,000'], metric => 'megabytes', at_most => 1.5);
+ask('ours', 'RESET jit; CALL bench.prepare_load(1, 1)');
 
 # Fills the table, and meets its rows again. Returns the time per row under the worst statistics.
 sub worst_time
