@@ -7,7 +7,7 @@ CREATE PROCEDURE bench.prepare_load(count bigint, multiplier bigint)
 LANGUAGE sql AS $$
     TRUNCATE bench.staging, bench.products;
     INSERT INTO bench.staging
-    SELECT n * multiplier % count, 'product ' || n, 9.5 FROM generate_series(1, count) AS n;
+    SELECT n * multiplier % count, 'product ' || n, 9.5 FROM generate_series(0, count - 1) AS n;
     ANALYZE bench.staging;
 $$;
 
