@@ -6,6 +6,8 @@
 
 #include "access/xact.h"
 #include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
 
 #include "admin/admin.h"
 #include "common/counters.h"
@@ -19,6 +21,8 @@
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
+
+static shmem_startup_hook_type next_shmem_startup;
 
 static void
 at_transaction_event(XactEvent event, void *unused)
@@ -44,6 +48,27 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransacti
 		held_merge_into_parent(child, parent);
 }
 
+static void
+install_query_hooks(void)
+{
+	keyed_plan_init();
+	keyed_run_init();
+	upsert_init();
+}
+
+/* The postmaster calls this again after each crash. */
+static void
+after_preloading(void)
+{
+	static bool installed = false;
+
+	if (next_shmem_startup != NULL)
+		next_shmem_startup();
+	if (!installed)
+		install_query_hooks();
+	installed = true;
+}
+
 void
 _PG_init(void)
 {
@@ -52,11 +77,17 @@ _PG_init(void)
 	counters_init();
 	store_init();
 	held_init();
-	keyed_plan_init();
-	keyed_run_init();
-	upsert_init();
 	worker_init();
 	key_before_work_is_deleted = lane_before_delete;
 	RegisterXactCallback(at_transaction_event, NULL);
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
+
+	/* Citus refuses to start if a library before it in the list has taken those hooks. */
+	if (process_shared_preload_libraries_in_progress)
+	{
+		next_shmem_startup = shmem_startup_hook;
+		shmem_startup_hook = after_preloading;
+	}
+	else
+		install_query_hooks();
 }
