@@ -7,9 +7,11 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_extension.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "common/catalog.h"
 
@@ -38,6 +40,14 @@ catalog_extension_schema(void)
 					 CStringGetDatum("idempotency"), NULL);
 
 	return row != NULL ? ((Form_pg_extension) GETSTRUCT(row))->extnamespace : InvalidOid;
+}
+
+const char *
+catalog_recorded_schema(Oid relid)
+{
+	Oid schema = get_rel_namespace(relid);
+
+	return isTempNamespace(schema) ? "pg_temp" : get_namespace_name(schema);
 }
 
 Oid

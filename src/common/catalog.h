@@ -15,6 +15,9 @@ extern HeapTuple catalog_find(Oid catalog, Oid index, AttrNumber column, RegProc
 /* The schema that the extension was created in, whatever it is called now. */
 extern Oid catalog_extension_schema(void);
 
+/* A table's schema as requests name it, with "pg_temp" for any session's.  NULL if it is gone. */
+extern const char *catalog_recorded_schema(Oid relid);
+
 /* The table at the top of its partition tree, which may be itself. */
 extern Oid catalog_partition_root(Relation relation);
 

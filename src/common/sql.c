@@ -6,8 +6,8 @@
 
 #include "common/sql.h"
 
-static uint64
-checked_count(int status)
+uint64
+sql_checked_count(int status)
 {
 	if (status < 0)
 		elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
@@ -17,7 +17,7 @@ checked_count(int status)
 uint64
 sql_run(const char *text, int count, Oid *types, Datum *values)
 {
-	return checked_count(SPI_execute_with_args(text, count, types, values, NULL, false, 0));
+	return sql_checked_count(SPI_execute_with_args(text, count, types, values, NULL, false, 0));
 }
 
 SPIPlanPtr
@@ -33,7 +33,7 @@ sql_keep(const char *text, int count, Oid *types)
 uint64
 sql_run_plan(SPIPlanPtr plan, Datum *values, const char *nulls)
 {
-	return checked_count(SPI_execute_plan(plan, values, nulls, false, 0));
+	return sql_checked_count(SPI_execute_plan(plan, values, nulls, false, 0));
 }
 
 Datum

@@ -7,6 +7,9 @@
 
 #include "executor/spi.h"
 
+/* The row count of what SPI has just run, or an error if its status is a failure. */
+extern uint64 sql_checked_count(int status);
+
 /* Runs a statement that is planned for this one use, and returns its row count. */
 extern uint64 sql_run(const char *text, int count, Oid *types, Datum *values);
 

@@ -18,6 +18,7 @@
 #include "utils/numeric.h"
 #include "utils/typcache.h"
 
+#include "common/json_object.h"
 #include "exec/json_input.h"
 
 JsonConverter *
@@ -283,6 +284,7 @@ Datum
 text_to_datum(JsonConverter *converter, const text *value)
 {
 	char *literal = value != NULL ? text_to_cstring(value) : NULL;
+	JsonbValue string;
 
 	if (literal == NULL)
 		return checked(converter, (Datum) 0, true);
@@ -293,8 +295,7 @@ text_to_datum(JsonConverter *converter, const text *value)
 				errmsg("blank text is not a value of type %s", format_type_be(converter->type)),
 				errhint("To read it as null, select nullif(trim(column), ''), or COPY with "
 						"FORCE_NULL."));
-	refuse_count_as_time(converter, &(JsonbValue){.type = jbvString,
-												  .val.string = {.len = (int) strlen(literal),
-																 .val = literal}});
+	string = json_string_value(literal, strlen(literal));
+	refuse_count_as_time(converter, &string);
 	return checked(converter, read_literal(converter, literal), false);
 }

@@ -9,6 +9,7 @@
 #include "parser/parser.h"
 #include "utils/builtins.h"
 
+#include "common/sql.h"
 #include "exec/exec.h"
 #include "exec/prepared.h"
 
@@ -81,14 +82,6 @@ parse_script(const char *source, int param_count)
 	return script;
 }
 
-static uint64
-checked_row_count(int status)
-{
-	if (status < 0)
-		elog(ERROR, "could not run statement: %s", SPI_result_code_string(status));
-	return SPI_processed;
-}
-
 /* Each statement is analyzed only when those before it have run. */
 static uint64
 run_script(const char *source, const List *script, DestReceiver *rows)
@@ -104,7 +97,7 @@ run_script(const char *source, const List *script, DestReceiver *rows)
 		SPIExecuteOptions options = {.dest = raw == llast(script) ? rows : None_Receiver};
 
 		CHECK_FOR_INTERRUPTS();
-		count = checked_row_count(SPI_execute_extended(one, &options));
+		count = sql_checked_count(SPI_execute_extended(one, &options));
 		pfree(one);
 	}
 	return count;
@@ -155,7 +148,7 @@ run_prepared(Prepared *prepared, Jsonb *params, DestReceiver *rows)
 		exec_check_param_count(prepared->param_count, JB_ROOT_COUNT(params));
 		if (prepared->param_count > 0)
 			options.params = exec_bind_params(prepared->param_types, prepared->param_count, params);
-		count = checked_row_count(SPI_execute_plan_extended(prepared->plan, &options));
+		count = sql_checked_count(SPI_execute_plan_extended(prepared->plan, &options));
 	}
 	PG_FINALLY();
 	{

@@ -8,6 +8,7 @@
 #include "executor/spi.h"
 #include "parser/parser.h"
 
+#include "common/sql.h"
 #include "exec/exec.h"
 
 /* The one statement in some text, if it is a SELECT, or else NULL. */
@@ -85,9 +86,7 @@ exec_select(const char *source, ParamListInfo params, DestReceiver *rows)
 {
 	/* Without parallel workers, which would forbid much that a domain's check may do in "rows". */
 	SPIPlanPtr plan = SPI_prepare_params(source, params->parserSetup, params->parserSetupArg, 0);
-	int status =
-		SPI_execute_plan_extended(plan, &(SPIExecuteOptions){.params = params, .dest = rows});
 
-	if (status < 0)
-		elog(ERROR, "could not run source: %s", SPI_result_code_string(status));
+	(void) sql_checked_count(
+		SPI_execute_plan_extended(plan, &(SPIExecuteOptions){.params = params, .dest = rows}));
 }

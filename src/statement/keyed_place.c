@@ -21,6 +21,7 @@
 #include "utils/rel.h"
 
 #include "citus/citus.h"
+#include "common/catalog.h"
 #include "compat.h"
 #include "statement/keyed.h"
 #include "statement/text_form.h"
@@ -316,10 +317,7 @@ check_each_argument(const FuncExpr *found, KeyedCall *call)
 static void
 name_target(Oid relid, KeyedCall *call)
 {
-	Oid schema = get_rel_namespace(relid);
-
-	namestrcpy(&call->target_schema,
-			   isTempNamespace(schema) ? "pg_temp" : get_namespace_name(schema));
+	namestrcpy(&call->target_schema, catalog_recorded_schema(relid));
 	namestrcpy(&call->target_name, get_rel_name(relid));
 }
 

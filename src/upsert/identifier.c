@@ -26,6 +26,14 @@ identifier_plain(const Target *target, const Bitmapset *columns)
 	return found;
 }
 
+Comparer *
+identifier_by_value(const Target *target, const Bitmapset *columns)
+{
+	Comparer *index = identifier_plain(target, columns);
+
+	return index != NULL ? index : comparer_for_equality(target, columns);
+}
+
 static void
 report_several(const Target *target, const Bitmapset *columns, const List *identifiers)
 {

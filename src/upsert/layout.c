@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -17,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "citus/citus.h"
+#include "common/catalog.h"
 #include "upsert/layout.h"
 
 #define MAX_LAYOUTS 128
@@ -247,9 +247,7 @@ layout_report_no_table(Oid relid)
 TableName
 layout_recorded_name(Oid relid)
 {
-	Oid schema = get_rel_namespace(relid);
-	TableName name = {isTempNamespace(schema) ? "pg_temp" : get_namespace_name(schema),
-					  get_rel_name(relid)};
+	TableName name = {catalog_recorded_schema(relid), get_rel_name(relid)};
 
 	if (name.schema == NULL || name.table == NULL)
 		layout_report_no_table(relid);

@@ -74,11 +74,9 @@ Row *
 match_read(const Target *target, JsonbContainer *values)
 {
 	Row *match = row_read(target, values, (Place){"match", 0});
-	Comparer *index = identifier_plain(target, match->columns);
 	Bitmapset *nulls = null_columns(match);
 
-	row_identify_stored(match,
-						index != NULL ? index : comparer_for_equality(target, match->columns));
+	row_identify_stored(match, identifier_by_value(target, match->columns));
 	if (nulls != NULL)
 		nulls = bms_del_members(nulls, meaningful_nulls(target, match));
 	foreach_column (number, nulls)

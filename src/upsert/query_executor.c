@@ -149,7 +149,7 @@ adjusted(const Target *target, const RowQuery *query, const PlannedStmt *planned
 	copy->jitFlags = PGJIT_NONE;
 	if (planned->canSetTag && IsA(planned->planTree, ModifyTable) &&
 		((ModifyTable *) planned->planTree)->onConflictAction == ONCONFLICT_NOTHING &&
-		query_is_insert(query) && query->kind != QUERY_INSERT)
+		query_may_conflict(query))
 	{
 		ModifyTable *insert =
 			memcpy(palloc(sizeof(ModifyTable)), planned->planTree, sizeof(ModifyTable));
@@ -181,7 +181,7 @@ run_statement(const Target *target, const QueryRun *run, PlannedStmt *planned, D
 	effect.triggered = counted && called_before_row_trigger(statement->estate);
 
 	/* ntuples2 is what EXPLAIN ANALYZE shows as "Conflicting Tuples". */
-	if (query_is_insert(query) && query->kind != QUERY_INSERT)
+	if (query_may_conflict(query))
 		effect.conflicts = counted ? (uint64) statement->planstate->instrument->ntuples2
 								   : run->count - effect.affected;
 	ExecutorEnd(statement);

@@ -71,11 +71,17 @@ query_is_read(const RowQuery *query)
 		   query->kind == QUERY_SELECT_TWO || query->kind == QUERY_LOCK;
 }
 
+/* Whether it has ON CONFLICT. */
+static inline bool
+query_may_conflict(const RowQuery *query)
+{
+	return query->kind == QUERY_INSERT_UNLESS_TAKEN || query->kind == QUERY_INSERT_UNLESS_SAME;
+}
+
 static inline bool
 query_is_insert(const RowQuery *query)
 {
-	return query->kind == QUERY_INSERT || query->kind == QUERY_INSERT_UNLESS_TAKEN ||
-		   query->kind == QUERY_INSERT_UNLESS_SAME;
+	return query->kind == QUERY_INSERT || query_may_conflict(query);
 }
 
 /* How many parts of the identifier it compares with a Row's. */

@@ -136,6 +136,19 @@ run_for_one(const Target *target, QueryRun *run)
 	return effect;
 }
 
+/* For a form whose parameters take nothing from a single Row. */
+static QueryEffect
+run_once(const Target *target, QueryRun *run)
+{
+	QueryEffect effect;
+
+	run->params = make_params(run->form, 0);
+	run->source = query_prepare(target, run);
+	effect = query_execute(target, run);
+	query_release(run->source);
+	return effect;
+}
+
 static TupleDesc
 shape_of_given(const Target *target, const QueryForm *form)
 {
@@ -191,11 +204,7 @@ query_run_together(const Target *target, QueryRun *run)
 	run->given_rows = create_queryEnv();
 	register_ENR(run->given_rows, given);
 
-	run->params = make_params(run->form, 0);
-	run->source = query_prepare(target, run);
-	effect = query_execute(target, run);
-
-	query_release(run->source);
+	effect = run_once(target, run);
 	tuplestore_end(given->reldata);
 	FreeTupleDesc(shape);
 	pfree(given);
@@ -264,12 +273,10 @@ query_list(const Target *target, const Selection *within, Comparer *identifier, 
 					  .returned = identifier->columns,
 					  .within = within};
 	QueryForm form = form_for(&query, NULL);
-	QueryRun run = {.form = &form, .params = make_params(&form, 0), .listed = into};
+	QueryRun run = {.form = &form, .listed = into};
 	int level = target->layout->distributed ? citus_pin_formats() : 0;
 
-	run.source = query_prepare(target, &run);
-	(void) query_execute(target, &run);
-	query_release(run.source);
+	(void) run_once(target, &run);
 	if (target->layout->distributed)
 		AtEOXact_GUC(true, level);
 }
@@ -285,12 +292,10 @@ query_range(const Target *target, const Row *first, const Row *last, int part,
 								 first->id_values, last->id_values}};
 	List *rows = NIL;
 	QueryRun run = {.form = &form,
-					.params = make_params(&form, 0),
+
 					.results = &rows,
 					.limit = limit};
 
-	run.source = query_prepare(target, &run);
-	(void) query_execute(target, &run);
-	query_release(run.source);
+	(void) run_once(target, &run);
 	return rows;
 }

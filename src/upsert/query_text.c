@@ -327,7 +327,7 @@ write_insert(QueryText *out)
 	appendStringInfoString(&out->sql, overrides_identity(out) ? ") OVERRIDING SYSTEM VALUE" : ")");
 	write_list(out, many ? " SELECT " : " VALUES (", out->query->written, written);
 	appendStringInfoString(&out->sql, many ? " FROM \"" GIVEN_ROWS "\"" : ")");
-	if (out->query->kind != QUERY_INSERT)
+	if (query_may_conflict(out->query))
 		write_conflict_clause(out);
 }
 

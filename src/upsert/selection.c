@@ -13,10 +13,8 @@ Selection *
 selection_of_values(const Target *target, Row *values, const Comparer *identifier)
 {
 	Selection *selection = palloc0(sizeof(Selection));
-	Comparer *index = identifier_plain(target, values->columns);
 
-	row_identify_stored(values,
-						index != NULL ? index : comparer_for_equality(target, values->columns));
+	row_identify_stored(values, identifier_by_value(target, values->columns));
 	foreach_column (number, values->columns)
 		if (!identifier->nulls_equal || !bms_is_member(number, identifier->columns))
 			row_require_column(values, target_column(target, number), false);

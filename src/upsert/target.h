@@ -108,7 +108,10 @@ extern int comparer_compare_part(Comparer *comparer, int n, const NullableDatum 
 /* identifier.c.  The plain unique index on exactly these columns, or NULL. */
 extern Comparer *identifier_plain(const Target *target, const Bitmapset *columns);
 
-/* The same, or else the one unique index of any kind over them, or 42P10. */
+/* The same, or else the equality of the columns' types. */
+extern Comparer *identifier_by_value(const Target *target, const Bitmapset *columns);
+
+/* The plain one, or else the one unique index of any kind over them, or 42P10. */
 extern Comparer *identifier_require(const Target *target, const Bitmapset *columns);
 
 /* The unique index that key_columns names.  That may leave out the columns of "implied". */
