@@ -155,7 +155,7 @@ add_value(JsonbValue *value)
 	switch (value->type)
 	{
 		case jbvNull:
-			add_bytes("z", 1);
+			digest_add_null();
 			break;
 		case jbvBool:
 			add_bytes(value->val.boolean ? "t" : "f", 1);
