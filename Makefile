@@ -9,7 +9,8 @@ files = $(patsubst $(ROOT)%,%,$(sort $(wildcard $(ROOT)$(1))))
 PARTS = common citus store exec keys statement rehearse upsert work admin
 SOURCES = $(call files,src/*.c) $(foreach part,$(PARTS),$(call files,src/$(part)/*.c))
 DECLARATIONS = $(filter-out $(TABLES),$(foreach part,$(PARTS),$(call files,src/$(part)/*.sql)))
-TABLES = src/store/tables.sql
+TABLES = src/store/tables.sql $(NEW_TABLES)
+NEW_TABLES = src/store/scope_tables.sql
 
 # The release that this version updates: see "Versions" in docs/design.md.
 PREVIOUS = 0.1.0
@@ -60,7 +61,7 @@ $(CREATE_SQL): src/module.sql $(TABLES) $(DECLARATIONS)
 	cat $^ > $@
 
 # Replacing a function or a view in place keeps its grants, and the users' objects that name it.
-$(UPDATE_SQL): src/module.sql src/update.sql $(DECLARATIONS)
+$(UPDATE_SQL): src/module.sql src/update.sql $(NEW_TABLES) $(DECLARATIONS) src/update_grants.sql
 	sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW) /CREATE OR REPLACE \1 /' $^ > $@
 
 # 0.1.0 installed JIT bitcode, which the server would go on inlining in place of the new library.

@@ -163,6 +163,22 @@ compat_on_shmem_request(shmem_request_hook_type request)
 #define compat_lock_held(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define compat_process_of(vxid) ProcNumberGetProc((vxid).procNumber)
+#else
+#define compat_process_of(vxid) BackendIdGetProc((vxid).backendId)
+#endif
+
+/* What has the requiredPerms and checkAsUser of a range table entry, or NULL. */
+#if PG_VERSION_NUM >= 160000
+typedef RTEPermissionInfo CompatPermissions;
+#define compat_permissions(query, rte) \
+	((rte)->perminfoindex != 0 ? getRTEPermissionInfo((query)->rteperminfos, rte) : NULL)
+#else
+typedef RangeTblEntry CompatPermissions;
+#define compat_permissions(query, rte) (rte)
+#endif
+
 /* Decodes the fields that ParseDateTime found, or else the input as ISO 8601. */
 static inline bool
 compat_decode_interval(char *input, char **fields, int *types, int count, Interval *span)

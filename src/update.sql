@@ -1,4 +1,12 @@
 -- The update from the previous release.  Changes to tables go here, and must neither rewrite nor
--- scan "keys".  make appends every function and view as CREATE OR REPLACE, so those need no entry.
--- "Versions" in docs/design.md has the rules.
+-- scan "keys".  make appends the new tables, and every function and view as CREATE OR REPLACE, so
+-- those need no entry.  "Versions" in docs/design.md has the rules.
+
+ALTER TABLE idempotency.keys
+    ADD IF NOT EXISTS spent_at timestamptz,
+    ADD IF NOT EXISTS work_started_at timestamptz, ADD IF NOT EXISTS work_attempt bigint,
+    ADD IF NOT EXISTS kept_request jsonb, ADD IF NOT EXISTS kept_steps jsonb;
+ALTER TABLE idempotency._work
+    ADD IF NOT EXISTS spent_at timestamptz, ADD IF NOT EXISTS unknown_at timestamptz,
+    ADD IF NOT EXISTS failure_ttl interval, ADD IF NOT EXISTS spent_ttl interval;
 

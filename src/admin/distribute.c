@@ -4,31 +4,13 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "tcop/utility.h"
-#include "utils/acl.h"
-#include "utils/rel.h"
 
+#include "admin/admin.h"
 #include "citus/citus.h"
 #include "common/call.h"
 #include "store/store.h"
-
-static void
-require_owner(void)
-{
-	Relation keys = table_openrv(makeRangeVar("idempotency", "keys", -1), AccessShareLock);
-	Oid owner = keys->rd_rel->relowner;
-
-	table_close(keys, AccessShareLock);
-	if (!has_privs_of_role(GetUserId(), owner))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be owner of extension idempotency to distribute it"),
-				errhint("Call distribute as role \"%s\" or as a superuser.",
-						GetUserNameFromId(owner, false)));
-}
 
 static void
 require_coordinator(void)
@@ -49,7 +31,7 @@ SQL_ENTRY_POINT(idempotency_distribute);
 Datum
 idempotency_distribute(PG_FUNCTION_ARGS)
 {
-	require_owner();
+	admin_require_owner("distribute");
 	PreventCommandIfReadOnly("distribute()");
 	require_coordinator();
 	store_check_keys();

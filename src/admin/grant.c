@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "admin/admin.h"
 #include "citus/citus.h"
 #include "common/call.h"
 #include "common/sql.h"
@@ -19,18 +20,6 @@
 static const char needed_grants[] =
 #include "admin/needed_grants.inc"
 	;
-
-static const char *
-quoted_role(Oid role)
-{
-	const char *name = GetUserNameFromId(role, true);
-
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("role with OID %u does not exist", role),
-				errhint("Pass the name of an existing role."));
-	return quote_identifier(name);
-}
 
 static void
 grant_one(HeapTuple row, TupleDesc shape, const char *grantee)
@@ -52,7 +41,7 @@ SQL_ENTRY_POINT(idempotency_grant_access);
 Datum
 idempotency_grant_access(PG_FUNCTION_ARGS)
 {
-	const char *grantee = quoted_role(DatumGetObjectId(arg_required(fcinfo, 0, "grantee")));
+	const char *grantee = quote_identifier(GetUserNameFromId(admin_arg_role(fcinfo, 0), false));
 	Datum read_only = BoolGetDatum(arg_bool(fcinfo, 1, false));
 	const SPITupleTable *needed;
 

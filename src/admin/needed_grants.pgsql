@@ -11,5 +11,5 @@ UNION ALL
  CROSS JOIN unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
  WHERE e.extname = 'idempotency' AND d.deptype = 'e' AND c.relkind IN ('r', 'v')
    AND c.relnamespace = e.extnamespace
-   AND (privilege = 'SELECT' OR (c.relkind = 'r' AND NOT $1))
+   AND (privilege = 'SELECT' OR (c.relkind = 'r' AND NOT $1 AND c.relname NOT IN ('_policies', '_grants')))
  ORDER BY 2, 1)

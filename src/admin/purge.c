@@ -1,6 +1,6 @@
 /*
  * purge.c
- *	  Deleting expired keys.
+ *	  Deleting expired keys, and freeing the outcomes of spent ones.
  *
  * The sweep only proposes keys.  Each is judged again under its lock, and one
  * that is in use is left for the next run.
@@ -27,27 +27,36 @@ typedef struct Purge
 	const PurgeOptions *options;
 	int64 removed;
 	int64 batch_removed;
+	int64 batch_freed;
 	TimestampTz batch_began;
 	TimestampTz reported;
 	StoreSweep sweep;
 	bool stopped;
 } Purge;
 
-static bool
-remove_if_expired(const KeyId *id)
+static void
+purge_key(Purge *purge, const KeyId *id)
 {
 	Entry entry;
-	bool expired;
+	KeyState state;
 
 	if (held_find(id) != NULL || !store_lock(id, WAIT_FOREVER, LOCK_OR_SKIP | LOCK_LATEST, &entry))
-		return false;
+		return;
 
 	/* A work row without its key stays: a restore may be about to load the key. */
-	expired = entry.exists && key_state(&entry) == KEY_MISSING;
-	if (expired)
+	state = key_state(&entry);
+	if (entry.exists && state == KEY_MISSING)
+	{
 		key_delete(&entry);
+		purge->removed++;
+		purge->batch_removed++;
+	}
+	else if (state == KEY_SPENT && entry.row.state != ROW_SPENT && entry.row.state != ROW_REDACTED)
+	{
+		key_reduce_to(&entry, key_spent_row(&entry));
+		purge->batch_freed++;
+	}
 	store_unlock(&entry);
-	return expired;
 }
 
 static void
@@ -59,7 +68,7 @@ commit_batch(Purge *purge)
 		purge->stopped = true;
 	MemoryContextSwitchTo(caller);
 	counters_add(COUNTER_PURGED, purge->batch_removed);
-	purge->batch_removed = 0;
+	purge->batch_removed = purge->batch_freed = 0;
 }
 
 static void
@@ -81,7 +90,7 @@ keep_pace(Purge *purge)
 	TimestampTz now = GetCurrentTimestamp();
 
 	CHECK_FOR_INTERRUPTS();
-	if (purge->batch_removed >= options->batch_size ||
+	if (purge->batch_removed + purge->batch_freed >= options->batch_size ||
 		TimestampDifferenceExceeds(purge->batch_began, now, LONGEST_BATCH_MS))
 		next_batch(purge);
 	if (TimestampDifferenceExceeds(purge->reported, now, PROGRESS_EVERY_MS))
@@ -134,11 +143,7 @@ purge_step(Purge *purge, MemoryContext per_key)
 		MemoryContext caller = MemoryContextSwitchTo(per_key);
 
 		PushActiveSnapshot(GetTransactionSnapshot());
-		if (remove_if_expired(list_nth(candidates, i)))
-		{
-			purge->removed++;
-			purge->batch_removed++;
-		}
+		purge_key(purge, list_nth(candidates, i));
 		PopActiveSnapshot();
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(per_key);

@@ -1,17 +1,18 @@
-CREATE VIEW idempotency.stats AS
+CREATE VIEW idempotency.stats WITH (security_barrier) AS
 SELECT scope, state, count(*) AS keys, min(since) AS oldest
 FROM (SELECT k.scope,
              CASE WHEN k.expires_at <= clock_timestamp() THEN 'expired'
+                  WHEN k.spent_at <= clock_timestamp() OR k.state IN ('s', 'r') THEN 'spent'
                   WHEN k.state = 'c' THEN 'completed'
                   WHEN k.state = 'f' THEN 'failed'
                   WHEN k.state = 'i' THEN 'issued'
                   ELSE coalesce(w.state, 'unknown')
              END AS state,
              -- A stopped task dates from its stop, whether or not that has been written down.
-             coalesce(CASE WHEN w.state IN ('failed', 'expired') THEN w.stops_at END,
+             coalesce(CASE WHEN w.state IN ('failed', 'spent', 'expired') THEN w.stops_at END,
                       k.written_at, k.expires_at - interval '168 hours') AS since
       FROM idempotency.keys AS k LEFT JOIN idempotency._work_states AS w USING (scope, key)
-      WHERE k.state <> 'p') AS each_key
+      WHERE k.state <> 'p' AND idempotency._may_see(k.scope)) AS each_key
 GROUP BY scope, state;
 COMMENT ON VIEW idempotency.stats IS 'how many keys each scope has in each state, and since when';
 

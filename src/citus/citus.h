@@ -30,6 +30,10 @@ extern BlockNumber citus_count_pages(const char *table);
 /* Raises 0A000 for a call that hands out or queues tasks, which needs all rows on one node. */
 extern void citus_refuse_tasks(const char *function);
 
+/* Raises 0A000 for grant_scope, whose privileges cannot reach the other nodes in one transaction.
+ */
+extern void citus_refuse_confined_roles(void);
+
 /* transaction.c.  Raises 0A000 above READ COMMITTED.  "id" may be NULL. */
 extern void citus_require_read_committed(const KeyId *id);
 
@@ -40,7 +44,7 @@ extern void citus_commit_atomically(void);
 extern int citus_pin_formats(void);
 
 /* wait.c.  Like locks_wait, for a statement that waits on the node that has the key. */
-extern void citus_wait(const KeyId *id, TimestampTz wait, void (*step)(void *), void *argument);
+extern void citus_wait(KeyWait wait, void (*step)(void *), void *argument);
 
 /* moves.c.  store calls this at every invalidation of the key table, which a shard move causes. */
 extern void citus_keys_table_changed(void);
@@ -53,6 +57,9 @@ extern void citus_check_not_moved(const KeyId *id);
 
 /* distribute.c.  Spreads the keys and their grants over the cluster.  search_path must be fixed. */
 extern void citus_distribute(void);
+
+/* Puts the policies on every node, if the keys are distributed.  search_path must be fixed too. */
+extern void citus_share_policies(void);
 
 /* Repeats the grants on our views on every worker, under the same search_path. */
 extern void citus_copy_view_grants(void);

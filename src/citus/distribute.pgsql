@@ -1,5 +1,6 @@
--- The PL/pgSQL block behind distribute().  Its caller begins it by declaring move_keys and
--- grant_tables.  With both false, it only copies the grants on views.  search_path is fixed.
+-- The PL/pgSQL block behind distribute().  Its caller begins it by declaring move_keys,
+-- share_policies and grant_tables.  With all false, it only copies the grants on views.
+-- search_path is fixed.
 --
 -- Every node makes its own copy of an extension's tables, so Citus neither replaces a worker's
 -- copy nor sends it the privileges.
@@ -35,6 +36,16 @@ BEGIN
                 HINT = 'Finish or cancel the tasks that idempotency.pending lists.';
         END IF;
 
+        -- A database that is still at 0.1.0 has neither table.
+        IF to_regclass('idempotency._policies') IS NOT NULL THEN
+            share_policies = EXISTS (TABLE idempotency._policies);
+            IF EXISTS (TABLE idempotency.access) THEN
+                RAISE feature_not_supported USING
+                    MESSAGE = 'cannot distribute idempotency keys while roles are confined to scopes',
+                    HINT = 'Call revoke_access for the roles that idempotency.access lists.';
+            END IF;
+        END IF;
+
         -- Citus records a new colocation group under the default collation, although our key is
         -- "C", and users' tables would then fail to join it.  Leaving the group records it anew.
         PERFORM create_distributed_table('idempotency.keys', 'key', colocate_with => 'none');
@@ -65,6 +76,18 @@ BEGIN
         DELETE FROM idempotency._lane_checks;
     END IF;
 
+    -- Until there is a policy, each node reads its own empty table, which costs no query.  Citus
+    -- refuses a table with a trigger, and nothing caches a table that Citus manages.
+    IF share_policies THEN
+        LOCK idempotency._policies IN ACCESS EXCLUSIVE MODE;
+    END IF;
+    IF share_policies AND to_regclass('idempotency._policies') NOT IN (SELECT logicalrelid FROM pg_dist_partition)
+    THEN
+        DROP TRIGGER changed ON idempotency._policies;
+        PERFORM create_reference_table('idempotency._policies');
+        PERFORM truncate_local_data_after_distributing_table('idempotency._policies');
+    END IF;
+
     FOR on_views, grants IN
         SELECT c.relkind = 'v',
                string_agg(format('GRANT %s ON %s TO %s%s', a.privilege_type, c.oid::regclass,
@@ -76,7 +99,7 @@ BEGIN
         CROSS JOIN aclexplode(c.relacl) AS a
         WHERE e.extname = 'idempotency' AND d.deptype = 'e'
           AND a.grantor = c.relowner AND a.grantee <> c.relowner
-          AND (c.relkind = 'v' OR (grant_tables AND c.relname IN ('keys', '_work')))
+          AND (c.relkind = 'v' OR (grant_tables AND c.relname IN ('keys', '_work', '_policies')))
         GROUP BY 1 ORDER BY 1 DESC
     LOOP
         -- Citus passes a GRANT on a distributed table to the workers itself.

@@ -49,6 +49,15 @@ citus_refuse_tasks(const char *function)
 				errhint("Keep tasks in a database whose keys are not distributed, or use lease."));
 }
 
+void
+citus_refuse_confined_roles(void)
+{
+	if (keys_distributed)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("grant_scope is not supported when the keys are distributed"),
+				errhint("Use one role for all tenants, and let the application choose the scope."));
+}
+
 bool
 citus_is_coordinator(void)
 {

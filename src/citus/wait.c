@@ -116,12 +116,12 @@ run_until_deadline(void *argument)
 }
 
 void
-citus_wait(const KeyId *id, TimestampTz wait, void (*step)(void *), void *argument)
+citus_wait(KeyWait wait, void (*step)(void *), void *argument)
 {
-	Wait bounded = {id, wait, step, argument};
+	Wait bounded = {wait.id, wait.until, step, argument};
 
-	if (wait == WAIT_FOREVER)
+	if (wait.until == WAIT_FOREVER)
 		run_under_lock_timeout(&bounded);
 	else
-		locks_wait(id, wait, SHORTEST_TIMEOUT_MS, run_until_deadline, &bounded);
+		locks_wait(wait, SHORTEST_TIMEOUT_MS, run_until_deadline, &bounded);
 }

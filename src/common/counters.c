@@ -143,10 +143,8 @@ counters_add(Counter counter, uint64 amount)
 		pg_atomic_fetch_add_u64(&slot->counts[counter], (int64) amount);
 }
 
-SQL_ENTRY_POINT(idempotency_counters);
-
-Datum
-idempotency_counters(PG_FUNCTION_ARGS)
+void
+counters_report(FunctionCallInfo fcinfo)
 {
 	if (shared == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -168,5 +166,4 @@ idempotency_counters(PG_FUNCTION_ARGS)
 				column_value(UInt64GetDatum(pg_atomic_read_u64(&shared->slots[i].counts[counter])));
 		result_set_add_of(fcinfo, columns, lengthof(columns));
 	}
-	return (Datum) 0;
 }

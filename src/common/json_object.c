@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "utils/fmgrprotos.h"
+#include "utils/builtins.h"
 
 #include "common/json_object.h"
 #include "compat.h"
@@ -15,18 +15,24 @@ json_string_value(const char *data, size_t length)
 	return (JsonbValue){.type = jbvString, .val.string = {(int) length, unconstify(char *, data)}};
 }
 
-Jsonb *
-json_object_of(const text *name, Jsonb *value)
+void
+json_push_member(JsonbParseState **builder, const char *name, Jsonb *value)
 {
-	JsonbParseState *state = NULL;
-	JsonbValue key = json_string_value(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name));
 	JsonbValue member = {.type = jbvNull};
 
 	if (value != NULL && !JsonbExtractScalar(&value->root, &member))
 		JsonbToJsonbValue(value, &member);
+	json_push_string(builder, WJB_KEY, name);
+	(void) pushJsonbValue(builder, WJB_VALUE, &member);
+}
+
+Jsonb *
+json_object_of(const text *name, Jsonb *value)
+{
+	JsonbParseState *state = NULL;
+
 	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-	(void) pushJsonbValue(&state, WJB_KEY, &key);
-	(void) pushJsonbValue(&state, WJB_VALUE, &member);
+	json_push_member(&state, text_to_cstring(name), value);
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 

@@ -13,6 +13,9 @@ extern JsonbValue json_string_value(const char *data, size_t length);
 /* Adds a string to a document that is being built, as a name, a value or an element. */
 extern void json_push_string(JsonbParseState **builder, JsonbIteratorToken as, const char *string);
 
+/* Adds a member to an object that is being built.  A NULL value becomes JSON null. */
+extern void json_push_member(JsonbParseState **builder, const char *name, Jsonb *value);
+
 /* An object of one member.  A NULL value becomes JSON null. */
 extern Jsonb *json_object_of(const text *name, Jsonb *value);
 

@@ -13,6 +13,8 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
+#include "storage/procarray.h"
+#include "storage/sinvaladt.h"
 #include "utils/guc.h"
 
 #include "common/errors.h"
@@ -91,6 +93,16 @@ locks_release(const LOCKTAG *tag, LOCKMODE mode)
 	locks_release_from(tag, mode, CurTransactionResourceOwner);
 }
 
+int
+locks_holder(const LOCKTAG *tag)
+{
+	int count;
+	const VirtualTransactionId *holders = GetLockConflicts(tag, ShareLock, &count);
+	const PGPROC *process = count > 0 ? compat_process_of(holders[0]) : NULL;
+
+	return process != NULL ? process->pid : 0;
+}
+
 /* How many locks of a space this transaction has counted as kept. */
 static int *
 kept_locks(LockSpace space)
@@ -158,19 +170,19 @@ shorten_lock_timeout(TimestampTz wait, int grace_ms)
  * detection and pg_blocking_pids see it.
  */
 void
-locks_wait(const KeyId *id, TimestampTz wait, int grace_ms, void (*step)(void *), void *argument)
+locks_wait(KeyWait wait, int grace_ms, void (*step)(void *), void *argument)
 {
 	int level;
 	MemoryContext caller = CurrentMemoryContext;
 
-	if (wait == WAIT_FOREVER)
+	if (wait.until == WAIT_FOREVER)
 	{
 		step(argument);
 		return;
 	}
 
 	level = NewGUCNestLevel();
-	shorten_lock_timeout(wait, grace_ms);
+	shorten_lock_timeout(wait.until, grace_ms);
 	PG_TRY();
 	{
 		step(argument);
@@ -181,12 +193,14 @@ locks_wait(const KeyId *id, TimestampTz wait, int grace_ms, void (*step)(void *)
 	PG_CATCH();
 	{
 		MemoryContextSwitchTo(caller);
-		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE || GetCurrentTimestamp() < wait)
+		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE || GetCurrentTimestamp() < wait.until)
 			PG_RE_THROW();
 		FlushErrorState();
 		ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
-				errmsg("%s is in progress", key_id_name(id)),
-				errdetail("Another open transaction holds it."),
+				errmsg("%s is in progress", key_id_name(wait.id)),
+				wait.holder != 0
+					? errdetail("Another open transaction holds it, in process %d.", wait.holder)
+					: errdetail("Another open transaction holds it."),
 				errhint("Try again later, or pass a longer wait."));
 	}
 	PG_END_TRY();

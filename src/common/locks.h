@@ -63,11 +63,20 @@ extern void locks_refund(LockSpace space);
 /* Tries for a permit to exceed the budget, if this many more keys would not fit in it. */
 extern void locks_expect_keys(int count);
 
+/* The process id of another session that has an exclusive lock, or 0. */
+extern int locks_holder(const LOCKTAG *tag);
+
+typedef struct KeyWait
+{
+	const KeyId *id;
+	TimestampTz until;
+	int holder; /* the process that had the key when the wait began, or 0 */
+} KeyWait;
+
 /*
- * Runs a step that may block for a key, and raises ID002 if "wait" runs out
+ * Runs a step that may block for a key, and raises ID002 if the wait runs out
  * first.  The step may block for "grace_ms" in any case.
  */
-extern void locks_wait(const KeyId *id, TimestampTz wait, int grace_ms, void (*step)(void *),
-					   void *argument);
+extern void locks_wait(KeyWait wait, int grace_ms, void (*step)(void *), void *argument);
 
 #endif

@@ -32,12 +32,21 @@ key_arg_name(FunctionCallInfo fcinfo, int n, const char *name, int max_bytes)
 	return key_checked_name(arg_required(fcinfo, n, name), name, max_bytes);
 }
 
+text *
+key_arg_scope(FunctionCallInfo fcinfo)
+{
+	text *scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES);
+
+	store_require_scope(scope, false);
+	return scope;
+}
+
 KeyId
 key_arg_id(FunctionCallInfo fcinfo)
 {
 	KeyId id;
 
-	id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES);
+	id.scope = key_arg_scope(fcinfo);
 	id.key = key_arg_name(fcinfo, 1, "key", MAX_KEY_BYTES);
 	return id;
 }
@@ -53,10 +62,18 @@ key_arg_wait(FunctionCallInfo fcinfo, int n)
 	return span_after(GetCurrentTimestamp(), wait);
 }
 
-Interval
-key_arg_ttl(FunctionCallInfo fcinfo, int n)
+void
+key_arg_policy(FunctionCallInfo fcinfo, int ttl_n, KeyCall *call)
 {
-	return arg_given(fcinfo, n) ? *arg_duration(fcinfo, n, "ttl") : setting_ttl;
+	const Interval *given = arg_given(fcinfo, ttl_n) ? arg_duration(fcinfo, ttl_n, "ttl") : NULL;
+	const Policy *policy = policy_of(call->id.scope);
+	Lifetime *lifetime = &call->lifetime;
+
+	lifetime->ttl = given != NULL ? *given : policy->ttl != NULL ? *policy->ttl : setting_ttl;
+	lifetime->failure_ttl =
+		given == NULL && policy->failure_ttl != NULL ? *policy->failure_ttl : lifetime->ttl;
+	lifetime->spent_ttl = policy->spent_ttl != NULL ? *policy->spent_ttl : (Interval){0};
+	call->keeps_request = policy->keep_request;
 }
 
 void
@@ -68,6 +85,15 @@ key_check_size(const KeyId *id, const char *what, Size size)
 				errdetail("It has %zu bytes or more, and the limit is %d.", size,
 						  setting_max_result_size),
 				errhint("Store a reference to the data, or raise idempotency.max_result_size."));
+}
+
+Jsonb *
+key_request_to_keep(const KeyCall *call)
+{
+	if (!call->keeps_request || call->request == NULL)
+		return NULL;
+	key_check_size(&call->id, "request", VARSIZE(call->request) - VARHDRSZ);
+	return call->request;
 }
 
 Jsonb *
@@ -83,12 +109,14 @@ KeyCall
 key_arg_call(FunctionCallInfo fcinfo, char origin, int request_n)
 {
 	KeyCall call = {.origin = origin};
+	Jsonb *request = arg_jsonb(fcinfo, request_n);
 
-	call.id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES);
+	call.id.scope = key_arg_scope(fcinfo);
 	call.id.key = key_arg_name(fcinfo, 1, origin == ORIGIN_TOKEN ? "token" : "key", MAX_KEY_BYTES);
 	call.wait = key_arg_wait(fcinfo, request_n + 1);
-	call.ttl = key_arg_ttl(fcinfo, request_n + 2);
-	call.digest = digest_request(arg_jsonb(fcinfo, request_n));
+	key_arg_policy(fcinfo, request_n + 2, &call);
+	call.digest = digest_request(request);
+	call.request = request;
 	return call;
 }
 

@@ -41,15 +41,17 @@ check_token(const Entry *entry, KeyState state)
 /*
  * Decides between granting a key, replaying it and refusing.  No other open transaction has
  * the key once key_lock returns, and a grant leaves it locked, so nobody else can be granted it.
+ * "spent" says that a key which is to be replayed has no outcome any more.
  */
 static ClaimAnswer
-decide(const KeyCall *call, Entry *entry)
+decide(const KeyCall *call, Entry *entry, bool *spent)
 {
 	bool redeeming = call->origin == ORIGIN_TOKEN;
 	KeyState state = key_lock(&call->id, call->wait,
 							  LOCK_UNLESS_FINISHED | (redeeming ? LOCK_EXISTING : 0), entry);
 	bool other_function;
 
+	*spent = state == KEY_SPENT;
 	if (redeeming)
 		check_token(entry, state);
 	if (state == KEY_MISSING || (redeeming && state == KEY_ISSUED))
@@ -59,9 +61,9 @@ decide(const KeyCall *call, Entry *entry)
 	}
 
 	store_unlock(entry);
-	other_function = key_is_finished(state) && exclusive_function(call->origin) != NULL &&
+	other_function = key_is_used(state) && exclusive_function(call->origin) != NULL &&
 					 entry->row.origin != call->origin;
-	if (call->skip_mismatch && (other_function || !key_request_matches(entry, call->digest)))
+	if (call->skip_mismatch && (other_function || !key_request_matches(entry, call)))
 	{
 		counters_add(COUNTER_MISMATCHES, 1);
 		return CLAIM_MISMATCH;
@@ -75,8 +77,8 @@ decide(const KeyCall *call, Entry *entry)
 						  exclusive_function(call->origin)),
 				errhint("Use a new key, or another scope, for a different operation."));
 	}
-	key_check_request(entry, call->digest);
-	if (!key_is_finished(state))
+	key_check_request(entry, call);
+	if (!key_is_used(state))
 		key_raise_unfinished(entry, state);
 	counters_add(COUNTER_REPLAYS, 1);
 	return CLAIM_REPLAYED;
@@ -86,9 +88,12 @@ ClaimAnswer
 claim_begin(const KeyCall *call, Outcome *replay)
 {
 	Entry entry;
-	ClaimAnswer answer = decide(call, &entry);
+	bool spent;
+	ClaimAnswer answer = decide(call, &entry, &spent);
 
-	*replay = answer == CLAIM_REPLAYED ? key_outcome(&entry) : (Outcome){0};
+	if (spent && call->origin != ORIGIN_INCREMENT)
+		key_raise_spent(&entry);
+	*replay = answer == CLAIM_REPLAYED && !spent ? key_outcome(&entry) : (Outcome){0};
 	if (answer == CLAIM_GRANTED)
 		held_add(call, &entry);
 	return answer;
@@ -98,11 +103,13 @@ ClaimAnswer
 claim_record(const KeyCall *call, const Outcome *outcome)
 {
 	Entry entry;
-	ClaimAnswer answer = decide(call, &entry);
+	bool spent;
+	ClaimAnswer answer = decide(call, &entry, &spent);
 
 	if (answer == CLAIM_GRANTED)
 	{
 		entry.row = key_finished_row(call, outcome, entry.now);
+		entry.row.request = (Stored *) key_request_to_keep(call);
 		store_write_row(&entry);
 		store_unlock(&entry);
 		held_note_finished();
@@ -129,6 +136,8 @@ claim_finish(const KeyId *id, const Outcome *outcome)
 {
 	Held *held = require_held(id);
 	KeyRow row = key_finished_row(&held->call, outcome, GetCurrentTimestamp());
+
+	row.request = (Stored *) held->call.request;
 
 	/* The write may fire a trigger that ends the claim itself, so it is looked up again. */
 	store_write_held(held->hold, &row);

@@ -75,13 +75,18 @@ held_add(const KeyCall *call, Entry *entry)
 {
 	Size scope_size = VARSIZE_ANY(call->id.scope);
 	Size key_size = VARSIZE_ANY(call->id.key);
-	Claim *claim =
-		MemoryContextAlloc(context, MAXALIGN(sizeof(Claim)) + INTALIGN(scope_size) + key_size);
-	char *names = (char *) claim + MAXALIGN(sizeof(Claim));
+	const Jsonb *request = key_request_to_keep(call);
+	Size request_size = request != NULL ? VARSIZE(request) : 0;
+	Claim *claim = MemoryContextAlloc(context, MAXALIGN(sizeof(Claim)) + INTALIGN(scope_size) +
+												   INTALIGN(key_size) + request_size);
+	char *next = (char *) claim + MAXALIGN(sizeof(Claim));
 
 	claim->held.call = *call;
-	claim->held.call.id.scope = memcpy(names, call->id.scope, scope_size);
-	claim->held.call.id.key = memcpy(names + INTALIGN(scope_size), call->id.key, key_size);
+	claim->held.call.id.scope = memcpy(next, call->id.scope, scope_size);
+	next += INTALIGN(scope_size);
+	claim->held.call.id.key = memcpy(next, call->id.key, key_size);
+	next += INTALIGN(key_size);
+	claim->held.call.request = request != NULL ? memcpy(next, request, request_size) : NULL;
 	if (call->digest != NULL)
 		claim->held.call.digest = memcpy(&claim->digest, call->digest, UUID_LEN);
 	claim->claimed_in = GetCurrentSubTransactionId();

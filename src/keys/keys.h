@@ -11,14 +11,24 @@
 #define MAX_SCOPE_BYTES 255
 #define MAX_KEY_BYTES 1024
 
+/* How long a key is remembered once its work is over. */
+typedef struct Lifetime
+{
+	Interval ttl;
+	Interval failure_ttl;
+	Interval spent_ttl; /* zero if it is never spent */
+} Lifetime;
+
 /* What a caller asks of a key. */
 typedef struct KeyCall
 {
 	KeyId id;
 	char origin;			 /* ORIGIN_* */
 	const pg_uuid_t *digest; /* NULL without a request */
+	Jsonb *request;			 /* may be left out unless keeps_request */
 	TimestampTz wait;
-	Interval ttl;
+	Lifetime lifetime;
+	bool keeps_request;
 	bool skip_mismatch; /* answer CLAIM_MISMATCH in place of ID001 */
 } KeyCall;
 
@@ -37,14 +47,20 @@ extern text *key_checked_name(Datum value, const char *name, int max_bytes);
 /* The same, for a required argument. */
 extern text *key_arg_name(FunctionCallInfo fcinfo, int n, const char *name, int max_bytes);
 
+/* A scope, as a function's first argument.  Raises 42501 if the caller is confined to others. */
+extern text *key_arg_scope(FunctionCallInfo fcinfo);
+
 /* The scope and the key, which are a function's first two arguments. */
 extern KeyId key_arg_id(FunctionCallInfo fcinfo);
 
 /* A "wait" argument, as the time at which to give up. */
 extern TimestampTz key_arg_wait(FunctionCallInfo fcinfo, int n);
 
-/* A "ttl" argument, or the setting if there is none. */
-extern Interval key_arg_ttl(FunctionCallInfo fcinfo, int n);
+/* Sets a call's lifetime and keeps_request, from its "ttl" argument and its scope's policy. */
+extern void key_arg_policy(FunctionCallInfo fcinfo, int ttl_n, KeyCall *call);
+
+/* A call's request, checked for size, if the policy keeps it.  Otherwise NULL. */
+extern Jsonb *key_request_to_keep(const KeyCall *call);
 
 /* A jsonb argument that will be stored with a key, checked for size.  NULL stays NULL. */
 extern Jsonb *key_arg_stored(FunctionCallInfo fcinfo, int n, const KeyId *id, const char *what);
@@ -69,6 +85,9 @@ extern void digest_add_digest(const pg_uuid_t *digest);
 extern void digest_add_json(JsonbContainer *json);
 extern pg_uuid_t *digest_end(void);
 
+/* difference.c.  The paths at which two requests differ, as a list for a message, or NULL. */
+extern char *difference_paths(Jsonb *stored, Jsonb *given);
+
 /* claim.c */
 typedef enum ClaimAnswer
 {
@@ -77,7 +96,10 @@ typedef enum ClaimAnswer
 	CLAIM_MISMATCH
 } ClaimAnswer;
 
-/* Claims a key, or sets "replay".  A claim must be finished or released before the commit. */
+/*
+ * Claims a key, or sets "replay".  A claim must be finished or released before the commit.
+ * A spent key raises ID010, except for an increment, which replays an empty outcome.
+ */
 extern ClaimAnswer claim_begin(const KeyCall *call, Outcome *replay);
 
 /* Stores the outcome of this transaction's claim, or raises ID003 if it has none. */
@@ -133,7 +155,8 @@ typedef enum KeyState
 	KEY_QUEUED,
 	KEY_LAPSED,
 	KEY_UNKNOWN,
-	KEY_ISSUED
+	KEY_ISSUED,
+	KEY_SPENT
 } KeyState;
 
 /* An entry's state at entry->now.  This is the one definition, which the views call too. */
@@ -152,6 +175,19 @@ key_is_finished(KeyState state)
 	return state == KEY_COMPLETED || state == KEY_FAILED;
 }
 
+/* Whether its work is over, with or without an outcome. */
+static inline bool
+key_is_used(KeyState state)
+{
+	return key_is_finished(state) || state == KEY_SPENT;
+}
+
+/* When the key's present state ends by its ttl, or NEVER if it is not one that does. */
+extern TimestampTz key_expiry(const Entry *entry, KeyState state);
+
+/* The request that is stored with a key, or NULL. */
+extern Jsonb *key_request(const Entry *entry);
+
 /* The outcome of a finished key. */
 extern Outcome key_outcome(const Entry *entry);
 
@@ -160,6 +196,13 @@ extern Jsonb *key_stop_result(const WorkRow *work, const char *reason);
 
 /* The row of a key that finishes at "now". */
 extern KeyRow key_finished_row(const KeyCall *call, const Outcome *outcome, TimestampTz now);
+
+/* What is left of a finished or lapsed key's row once it has no outcome. */
+extern KeyRow key_spent_row(const Entry *entry);
+
+/* Sets a row's two times, for a ttl that ends at "end". */
+extern void key_set_expiry(TimestampTz end, const Interval *spent_ttl, TimestampTz *spent_at,
+						   TimestampTz *expires_at);
 
 /*
  * lock.c.  store_lock for a key that this transaction has not claimed, and its state.  A missing
@@ -170,17 +213,23 @@ extern KeyState key_lock(const KeyId *id, TimestampTz wait, int flags, Entry *en
 /* Removes a locked key, with its work row. */
 extern void key_delete(Entry *entry);
 
-/* Set by module.c, so that a task's lane hears of it before key_delete removes the task. */
+/* Leaves nothing of a locked key but this row. */
+extern void key_reduce_to(Entry *entry, KeyRow row);
+
+/* Set by module.c, so that a task's lane hears of it before those two remove the task. */
 extern void (*key_before_work_is_deleted)(const WorkRow *work);
 
 /* refusals.c.  Raises ID002 if this transaction has a claim on the key. */
 extern void key_refuse_own_claim(const KeyId *id);
 
 /* Whether a request is the one that the key was used with.  A missing one always matches. */
-extern bool key_request_matches(const Entry *entry, const pg_uuid_t *digest);
+extern bool key_request_matches(const Entry *entry, const KeyCall *call);
 
 /* Raises ID001 unless it matches. */
-extern void key_check_request(const Entry *entry, const pg_uuid_t *digest);
+extern void key_check_request(const Entry *entry, const KeyCall *call);
+
+/* Raises ID010 for a spent key. */
+extern void key_raise_spent(const Entry *entry);
 
 /* Raises ID002 or ID004 for an unfinished key. */
 extern void key_raise_unfinished(const Entry *entry, KeyState state);

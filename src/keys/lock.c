@@ -16,6 +16,18 @@ key_delete(Entry *entry)
 	store_delete(entry);
 }
 
+void
+key_reduce_to(Entry *entry, KeyRow row)
+{
+	if (entry->has_work)
+	{
+		key_before_work_is_deleted(&entry->work);
+		store_delete_work(entry);
+	}
+	entry->row = row;
+	store_write_row(entry);
+}
+
 KeyState
 key_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry)
 {

@@ -19,7 +19,7 @@ typedef struct Standing
 } Standing;
 
 static Standing
-look_up(const KeyId *id, const pg_uuid_t *digest)
+look_up(const KeyId *id, Jsonb *request)
 {
 	Standing standing = {.lease_until = NEVER, .expires_at = NEVER};
 	Entry entry;
@@ -29,18 +29,17 @@ look_up(const KeyId *id, const pg_uuid_t *digest)
 	if (standing.state == KEY_MISSING)
 		return standing;
 
-	key_check_request(&entry, digest);
+	if (request != NULL)
+		key_check_request(&entry, &(KeyCall){.digest = digest_request(request),
+											 .request = request,
+											 .keeps_request = policy_of(id->scope)->keep_request});
 	standing.run_id = entry.row.run_id;
 	if (key_is_finished(standing.state))
 		standing.outcome = key_outcome(&entry);
-	else if (entry.has_work)
+	else if (entry.has_work && standing.state != KEY_SPENT)
 		standing.lease_until = entry.work.lease_until;
 
-	/* Work that is running, queued or unknown has no expiry to report. */
-	if (!entry.has_work)
-		standing.expires_at = entry.row.expires_at;
-	else if (standing.state == KEY_LAPSED || standing.state == KEY_FAILED)
-		standing.expires_at = entry.work.expires_at;
+	standing.expires_at = key_expiry(&entry, standing.state);
 	return standing;
 }
 
@@ -50,7 +49,7 @@ Datum
 idempotency_lookup(PG_FUNCTION_ARGS)
 {
 	KeyId id = key_arg_id(fcinfo);
-	Standing found = look_up(&id, digest_request(arg_jsonb(fcinfo, 2)));
+	Standing found = look_up(&id, arg_jsonb(fcinfo, 2));
 	NullableDatum columns[] = {
 		column_pointer(key_state_name(found.state)),
 		column_pointer(found.outcome.result),
@@ -68,7 +67,7 @@ SQL_ENTRY_POINT(idempotency_lookup_batch);
 Datum
 idempotency_lookup_batch(PG_FUNCTION_ARGS)
 {
-	KeyId id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
+	KeyId id = {.scope = key_arg_scope(fcinfo)};
 	int count;
 	Datum *keys =
 		arg_text_elements(DatumGetArrayTypeP(arg_required(fcinfo, 1, "keys")), "keys", &count);

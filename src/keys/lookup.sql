@@ -12,3 +12,8 @@ LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_lookup_ba
 COMMENT ON FUNCTION idempotency.lookup_batch(text, text[]) IS
     'where each key stands, in input order';
 
+CREATE FUNCTION idempotency.inspect(scope text, key text) RETURNS jsonb
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_inspect';
+COMMENT ON FUNCTION idempotency.inspect(text, text) IS
+    'all that is known of a key, without waiting or writing';
+

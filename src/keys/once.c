@@ -43,7 +43,7 @@ SQL_ENTRY_POINT(idempotency_once_batch);
 Datum
 idempotency_once_batch(PG_FUNCTION_ARGS)
 {
-	KeyCall call = {.id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
+	KeyCall call = {.id.scope = key_arg_scope(fcinfo)};
 	int count;
 	Datum *keys =
 		arg_text_elements(DatumGetArrayTypeP(arg_required(fcinfo, 1, "keys")), "keys", &count);
@@ -54,7 +54,7 @@ idempotency_once_batch(PG_FUNCTION_ARGS)
 	MemoryContext caller;
 
 	call.wait = key_arg_wait(fcinfo, 2);
-	call.ttl = key_arg_ttl(fcinfo, 3);
+	key_arg_policy(fcinfo, 3, &call);
 	for (int i = 0; i < count; i++)
 		sorted[i] = (BatchKey){key_checked_name(keys[i], "key", MAX_KEY_BYTES), i};
 	result_set_begin(fcinfo);

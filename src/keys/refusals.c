@@ -20,27 +20,62 @@ key_refuse_own_claim(const KeyId *id)
 }
 
 bool
-key_request_matches(const Entry *entry, const pg_uuid_t *digest)
+key_request_matches(const Entry *entry, const KeyCall *call)
 {
-	return digest == NULL || entry->row.digest == NULL ||
-		   memcmp(digest, entry->row.digest, UUID_LEN) == 0;
+	return call->digest == NULL || entry->row.digest == NULL ||
+		   memcmp(call->digest, entry->row.digest, UUID_LEN) == 0;
+}
+
+static char *
+describe_use(const Entry *entry)
+{
+	return psprintf("It was %s at %s.",
+					entry->row.state == ROW_UNFINISHED	? "first used"
+					: entry->row.state == ROW_FAILED	? "failed"
+					: entry->row.state == ROW_COMPLETED ? "completed"
+														: "last used",
+					timestamptz_to_str(entry->row.written_at));
+}
+
+/* A task always has its request, but only the policy allows telling what is in it. */
+static char *
+describe_mismatch(const Entry *entry, const KeyCall *call)
+{
+	Jsonb *stored = call->keeps_request && call->request != NULL && key_state(entry) != KEY_SPENT
+						? key_request(entry)
+						: NULL;
+	char *paths = stored != NULL ? difference_paths(stored, call->request) : NULL;
+
+	return paths == NULL ? describe_use(entry)
+						 : psprintf("%s The requests differ at %s.", describe_use(entry), paths);
 }
 
 void
-key_check_request(const Entry *entry, const pg_uuid_t *digest)
+key_check_request(const Entry *entry, const KeyCall *call)
 {
-	if (key_request_matches(entry, digest))
+	char *detail;
+
+	if (key_request_matches(entry, call))
 		return;
 	counters_add(COUNTER_MISMATCHES, 1);
+	detail = describe_mismatch(entry, call);
 	ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
 			errmsg("%s was used with a different request", key_id_name(&entry->id)),
-			errdetail("It was %s at %s.",
-					  entry->row.state == ROW_UNFINISHED ? "first used"
-					  : entry->row.state == ROW_FAILED	 ? "failed"
-														 : "completed",
-					  timestamptz_to_str(entry->row.written_at)),
+			errdetail_internal("%s", detail),
 			errhint("Send the original request to get its result, or use a new key for a new "
 					"request."));
+}
+
+void
+key_raise_spent(const Entry *entry)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OUTCOME_GONE),
+		errmsg("%s was used, but its outcome is no longer stored", key_id_name(&entry->id)),
+		entry->row.state == ROW_REDACTED ? errdetail("It was redacted.")
+										 : errdetail("Its ttl has passed."),
+		errhint(
+			"Do not repeat the work under a new key before you have checked what became of it."));
 }
 
 static char *
@@ -79,7 +114,9 @@ key_raise_unfinished(const Entry *entry, KeyState state)
 				errmsg("the outcome of %s is unknown", key_id_name(&entry->id)),
 				errdetail("Its work may or may not have happened."),
 				errhint("Find out, then call complete, fail or release(outcome_unknown => false) "
-						"with the fence shown in idempotency.pending."));
+						"with the fence %s.",
+						store_is_updated() ? "from take_key(settle => true)"
+										   : "shown in idempotency.pending"));
 	ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
 			errmsg("%s is in progress", key_id_name(&entry->id)),
 			errdetail_internal("%s", describe_progress(entry, state)),

@@ -27,7 +27,7 @@ Datum
 idempotency_issue_token(PG_FUNCTION_ARGS)
 {
 	static const Interval an_hour = {.time = USECS_PER_HOUR};
-	KeyId id = {.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES)};
+	KeyId id = {.scope = key_arg_scope(fcinfo)};
 	const Interval *valid_for =
 		arg_given(fcinfo, 1) ? arg_duration(fcinfo, 1, "valid_for") : &an_hour;
 	Entry entry;
@@ -35,10 +35,8 @@ idempotency_issue_token(PG_FUNCTION_ARGS)
 	id.key = random_token();
 	if (key_lock(&id, WAIT_FOREVER, 0, &entry) != KEY_MISSING)
 		elog(ERROR, "the random number generator repeated a token");
-	entry.row = (KeyRow){.state = ROW_ISSUED,
-						 .origin = ORIGIN_TOKEN,
-						 .written_at = entry.now,
-						 .expires_at = span_after(entry.now, valid_for)};
+	entry.row = store_new_row(ROW_ISSUED, ORIGIN_TOKEN, entry.now);
+	entry.row.expires_at = span_after(entry.now, valid_for);
 	store_write_row(&entry);
 	store_unlock(&entry);
 	PG_RETURN_TEXT_P(id.key);

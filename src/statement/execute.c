@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
+#include "common/json_object.h"
 #include "exec/exec.h"
 #include "keys/keys.h"
 #include "statement/row_collector.h"
@@ -31,6 +34,18 @@ digest_call(const text *statement, Jsonb *params, Jsonb *request)
 }
 
 static Jsonb *
+describe_call(const text *statement, Jsonb *params)
+{
+	JsonbParseState *builder = NULL;
+
+	(void) pushJsonbValue(&builder, WJB_BEGIN_OBJECT, NULL);
+	json_push_string(&builder, WJB_KEY, "statement");
+	json_push_string(&builder, WJB_VALUE, text_to_cstring(statement));
+	json_push_member(&builder, "params", params);
+	return JsonbValueToJsonb(pushJsonbValue(&builder, WJB_END_OBJECT, NULL));
+}
+
+static Jsonb *
 run_work(const KeyId *id, const text *statement, Jsonb *params, int64 expected)
 {
 	DestReceiver *rows = row_collector_begin(id);
@@ -55,8 +70,11 @@ idempotency_execute(PG_FUNCTION_ARGS)
 	bool executed;
 
 	call.wait = key_arg_wait(fcinfo, ARG_WAIT);
-	call.ttl = key_arg_ttl(fcinfo, ARG_TTL);
-	call.digest = digest_call(statement, params, arg_jsonb(fcinfo, ARG_REQUEST));
+	key_arg_policy(fcinfo, ARG_TTL, &call);
+	call.request = arg_jsonb(fcinfo, ARG_REQUEST);
+	call.digest = digest_call(statement, params, call.request);
+	if (call.request == NULL && call.keeps_request)
+		call.request = describe_call(statement, params);
 
 	executed = claim_begin(&call, &outcome) == CLAIM_GRANTED;
 	if (executed)

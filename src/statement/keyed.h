@@ -101,6 +101,9 @@ extern void keyed_read_text(KeyedCall *call, const PlannedStmt *plan, const char
 /* The digest of "request" if there is one, and otherwise of the text and the parameters. */
 extern pg_uuid_t *keyed_digest(const KeyedCall *call, Jsonb *request, ParamListInfo params);
 
+/* The statement's text and its parameters, for the policy keep_request. */
+extern Jsonb *keyed_request_to_keep(const KeyedCall *call, const QueryDesc *query);
+
 /* keyed_run.c.  Installs the executor hooks, once for each process. */
 extern void keyed_run_init(void);
 

@@ -17,6 +17,7 @@
 
 #include "parser/scanner.h"
 
+#include "common/json_object.h"
 #include "keys/keys.h"
 #include "statement/keyed.h"
 #include "statement/text_form.h"
@@ -107,14 +108,20 @@ make_token(int code, const core_YYSTYPE *value, const char *written)
 	}
 }
 
+static const char *
+statement_text(const PlannedStmt *plan, const char *source)
+{
+	source += Max(plan->stmt_location, 0);
+	return plan->stmt_len > 0 ? pnstrdup(source, plan->stmt_len) : source;
+}
+
 /* Scans the statement that has the call.  Under EXPLAIN, the plan's bounds take in others too. */
 static Statement
 scan(const PlannedStmt *plan, const char *source, int call_location)
 {
 	static const ScanKeywordList no_keywords = {0};
 	int offset = Max(plan->stmt_location, 0);
-	const char *text =
-		plan->stmt_len > 0 ? pnstrdup(source + offset, plan->stmt_len) : source + offset;
+	const char *text = statement_text(plan, source);
 	core_yy_extra_type state;
 	core_yyscan_t scanner = scanner_init(text, &state, &no_keywords, NULL);
 	Size capacity = 32;
@@ -327,21 +334,30 @@ keyed_read_text(KeyedCall *call, const PlannedStmt *plan, const char *source)
 	call->text_is_read = true;
 }
 
-static void
-add_param(const ParamExternData *param)
+/* Whether parameter i is part of the request.  Sets "value" to its text form, or to NULL. */
+static inline bool
+read_param(const KeyedCall *call, ParamListInfo params, int i, const char **value)
 {
-	int settings;
-	const char *text;
+	ParamExternData fetched;
+	const ParamExternData *param;
 
-	if (param->isnull)
+	if (i < call->param_count && call->params[i].only_here)
+		return false;
+	param = params->paramFetch != NULL ? params->paramFetch(params, i + 1, false, &fetched)
+									   : &params->params[i];
+
+	/* PL/pgSQL offers all its variables, but gives a type only to those that are used. */
+	if (!OidIsValid(param->ptype))
+		return false;
+	*value = NULL;
+	if (!param->isnull)
 	{
-		digest_add_null();
-		return;
+		int settings = text_form_begin_writing(text_form_needs(param->ptype));
+
+		*value = text_form_write(param->ptype, param->value);
+		text_form_end(settings);
 	}
-	settings = text_form_begin_writing(text_form_needs(param->ptype));
-	text = text_form_write(param->ptype, param->value);
-	text_form_end(settings);
-	digest_add_text(text, (int) strlen(text));
+	return true;
 }
 
 /* Refuses a statement whose text and values could be the same for two different requests. */
@@ -371,17 +387,39 @@ keyed_digest(const KeyedCall *call, Jsonb *request, ParamListInfo params)
 	digest_add_digest(&call->text_digest);
 	for (int i = 0; params != NULL && i < params->numParams; i++)
 	{
-		ParamExternData fetched;
-		const ParamExternData *param;
+		const char *value;
 
-		if (i < call->param_count && call->params[i].only_here)
+		if (!read_param(call, params, i, &value))
 			continue;
-		param = params->paramFetch != NULL ? params->paramFetch(params, i + 1, false, &fetched)
-										   : &params->params[i];
-
-		/* PL/pgSQL offers all its variables, but gives a type only to those that are used. */
-		if (OidIsValid(param->ptype))
-			add_param(param);
+		if (value != NULL)
+			digest_add_text(value, (int) strlen(value));
+		else
+			digest_add_null();
 	}
 	return digest_end();
+}
+
+Jsonb *
+keyed_request_to_keep(const KeyedCall *call, const QueryDesc *query)
+{
+	JsonbParseState *builder = NULL;
+
+	(void) pushJsonbValue(&builder, WJB_BEGIN_OBJECT, NULL);
+	json_push_string(&builder, WJB_KEY, "statement");
+	json_push_string(&builder, WJB_VALUE, statement_text(query->plannedstmt, query->sourceText));
+	json_push_string(&builder, WJB_KEY, "params");
+	(void) pushJsonbValue(&builder, WJB_BEGIN_ARRAY, NULL);
+	for (int i = 0; query->params != NULL && i < query->params->numParams; i++)
+	{
+		const char *value;
+
+		if (!read_param(call, query->params, i, &value))
+			continue;
+		if (value != NULL)
+			json_push_string(&builder, WJB_ELEM, value);
+		else
+			(void) pushJsonbValue(&builder, WJB_ELEM, &(JsonbValue){.type = jbvNull});
+	}
+	(void) pushJsonbValue(&builder, WJB_END_ARRAY, NULL);
+	return JsonbValueToJsonb(pushJsonbValue(&builder, WJB_END_OBJECT, NULL));
 }

@@ -112,8 +112,11 @@ read_arguments(Run *run)
 
 	call.id = key_arg_id(fcinfo);
 	call.wait = key_arg_wait(fcinfo, KEYED_ARG_WAIT);
-	call.ttl = key_arg_ttl(fcinfo, KEYED_ARG_TTL);
-	call.digest = keyed_digest(run->call, arg_jsonb(fcinfo, KEYED_ARG_REQUEST), run->query->params);
+	key_arg_policy(fcinfo, KEYED_ARG_TTL, &call);
+	call.request = arg_jsonb(fcinfo, KEYED_ARG_REQUEST);
+	call.digest = keyed_digest(run->call, call.request, run->query->params);
+	if (call.request == NULL && call.keeps_request)
+		call.request = keyed_request_to_keep(run->call, run->query);
 	run->expected_rows = row_count_arg(fcinfo, KEYED_ARG_EXPECT_ROWS);
 	return call;
 }

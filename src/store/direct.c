@@ -16,9 +16,11 @@
  */
 #include "postgres.h"
 
+#include "access/subtrans.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
+#include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "common/counters.h"
@@ -48,13 +50,13 @@ is_too_new(TransactionId inserter)
 }
 
 static bool
-probe_table(Relation relation, TableId table, Entry *entry, Probe *probe)
+probe_table(Relation relation, TableId table, Entry *entry, Probe *probe, bool durably)
 {
 	SnapshotData dirty;
 	Found found;
 
 	InitDirtySnapshot(dirty);
-	found = direct_find_row(relation, table, entry, &dirty, true);
+	found = direct_find_row(relation, table, entry, &dirty, durably);
 	if (!TransactionIdIsValid(found.inserter))
 		return false;
 	probe->busy = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
@@ -69,13 +71,13 @@ probe_entry(Relation keys, Entry *entry, int flags)
 {
 	Probe probe = {InvalidTransactionId, InvalidTransactionId, false};
 
-	entry->exists = probe_table(keys, TABLE_KEYS, entry, &probe);
+	entry->exists = probe_table(keys, TABLE_KEYS, entry, &probe, true);
 	entry->has_work = false;
 	if (entry->locked && store_expects_work(entry) && !TransactionIdIsValid(probe.busy))
 	{
 		Relation work = tables_open(TABLE_WORK, RowExclusiveLock);
 
-		entry->has_work = probe_table(work, TABLE_WORK, entry, &probe);
+		entry->has_work = probe_table(work, TABLE_WORK, entry, &probe, true);
 		table_close(work, NoLock);
 	}
 	entry->now = GetCurrentTimestamp();
@@ -110,6 +112,28 @@ direct_unlock(Entry *entry)
 	LOCKTAG tag = store_key_tag(&entry->id);
 
 	locks_release(&tag, ExclusiveLock);
+}
+
+int
+direct_holder(Relation keys, const KeyId *id)
+{
+	LOCKTAG tag = store_key_tag(id);
+	int holder = locks_holder(&tag);
+	Entry entry = {.id = *id};
+	Probe probe = {InvalidTransactionId, InvalidTransactionId, false};
+	TransactionId xid;
+
+	if (holder != 0)
+		return holder;
+	if (probe_table(keys, TABLE_KEYS, &entry, &probe, false) && !TransactionIdIsValid(probe.busy))
+	{
+		Relation work = tables_open(TABLE_WORK, AccessShareLock);
+
+		(void) probe_table(work, TABLE_WORK, &entry, &probe, false);
+		table_close(work, AccessShareLock);
+	}
+	xid = TransactionIdIsValid(probe.busy) ? probe.busy : probe.locker;
+	return TransactionIdIsValid(xid) ? BackendXidGetPid(SubTransGetTopmostTransaction(xid)) : 0;
 }
 
 static void
@@ -152,7 +176,7 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 				return true;
 			counters_add(COUNTER_WAITS, !waited);
 			waited = true;
-			locks_wait(&entry->id, wait, 1, wait_for_lock, &tag);
+			locks_wait(store_wait_for(&entry->id, wait), 1, wait_for_lock, &tag);
 		}
 		entry->locked = true;
 		probe = probe_entry(keys, entry, flags);
@@ -176,7 +200,7 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 			raise_too_new(&entry->id);
 		counters_add(COUNTER_WAITS, !waited);
 		waited = true;
-		locks_wait(&entry->id, wait, 1, wait_for_transaction, &probe.busy);
+		locks_wait(store_wait_for(&entry->id, wait), 1, wait_for_transaction, &probe.busy);
 	}
 
 	if (may_replay)
@@ -211,7 +235,7 @@ direct_read(Relation keys, Entry *entry, bool durably)
 	inserter = direct_find_row(keys, TABLE_KEYS, entry, snapshot, durably).inserter;
 	entry->exists = TransactionIdIsValid(inserter);
 	entry->now = GetCurrentTimestamp();
-	if (entry->exists && entry->row.state == ROW_UNFINISHED)
+	if (store_expects_work(entry))
 	{
 		Relation work = tables_open(TABLE_WORK, AccessShareLock);
 

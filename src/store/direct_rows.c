@@ -70,7 +70,8 @@ direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapsho
 		if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
 			found.locker = row_version_locker(slot);
 		tuple = ExecCopySlotHeapTuple(slot);
-		store_row_from_tuple(table, tuple, RelationGetDescr(relation), store_row_of(entry, table));
+		store_row_from_tuple(table, tuple, RelationGetDescr(relation), 0,
+							 store_row_of(entry, table));
 		found.inserter = HeapTupleHeaderGetXmin(tuple->t_data);
 		*tid = slot->tts_tid;
 		break;
@@ -291,7 +292,8 @@ direct_write_row(Relation relation, TableId table, const void *row, ItemPointer 
 	HeapTuple tuple;
 
 	ExecClearTuple(writer.slot);
-	store_row_to_values(table, row, writer.slot->tts_values, writer.slot->tts_isnull);
+	store_row_to_values(table, row, RelationGetDescr(relation)->natts, writer.slot->tts_values,
+						writer.slot->tts_isnull);
 	ExecStoreVirtualTuple(writer.slot);
 	tuple = form_tuple(&writer, table);
 

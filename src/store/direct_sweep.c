@@ -1,6 +1,6 @@
 /*
  * direct_sweep.c
- *	  Finding expired keys in the pages of a plain table.
+ *	  Finding expired and spent keys in the pages of a plain table.
  */
 #include "postgres.h"
 
@@ -12,6 +12,16 @@
 
 #include "store/internal.h"
 
+/* A table of 0.1.0 has no spent_at, and then "column" is negative. */
+static bool
+has_passed(HeapTuple row, TupleDesc shape, int column, TimestampTz now)
+{
+	bool isnull = true;
+	Datum time = column > 0 ? heap_getattr(row, column, shape, &isnull) : 0;
+
+	return !isnull && DatumGetTimestampTz(time) <= now;
+}
+
 /*
  * Reads one page.  A table scan for each step would get a new ring of buffers each time,
  * and together they would push everything else out of the cache.  The sweep has one ring.
@@ -22,6 +32,7 @@ add_expired_rows(List *rows, Relation relation, BlockNumber block, Snapshot snap
 {
 	TupleDesc shape = RelationGetDescr(relation);
 	int expires_at = SPI_fnumber(shape, "expires_at");
+	int spent_at = SPI_fnumber(shape, "spent_at");
 	TimestampTz now = GetCurrentTimestamp();
 	Buffer buffer = ReadBufferExtended(relation, MAIN_FORKNUM, block, RBM_NORMAL, ring);
 	Page page = BufferGetPage(buffer);
@@ -31,16 +42,13 @@ add_expired_rows(List *rows, Relation relation, BlockNumber block, Snapshot snap
 	{
 		ItemId item = PageGetItemId(page, offset);
 		HeapTupleData row = {.t_tableOid = RelationGetRelid(relation)};
-		Datum expiry;
-		bool isnull;
 
 		if (!ItemIdIsNormal(item))
 			continue;
 		row.t_data = (HeapTupleHeader) PageGetItem(page, item);
 		row.t_len = ItemIdGetLength(item);
 		ItemPointerSet(&row.t_self, block, offset);
-		expiry = heap_getattr(&row, expires_at, shape, &isnull);
-		if (!isnull && DatumGetTimestampTz(expiry) <= now &&
+		if ((has_passed(&row, shape, expires_at, now) || has_passed(&row, shape, spent_at, now)) &&
 			HeapTupleSatisfiesVisibility(&row, snapshot, buffer))
 			rows = lappend(rows, heap_copytuple(&row));
 	}

@@ -12,7 +12,7 @@
 #include "store/store.h"
 #include "store/walk.h"
 
-#define MAX_COLUMNS 32
+#define MAX_COLUMNS 40
 
 /* The columns of "keys" that every row has, up to "result". */
 #define KEY_LEADING_COLUMNS 8
@@ -22,17 +22,22 @@ typedef enum TableId
 	TABLE_KEYS,
 	TABLE_WORK,
 	TABLE_LANE_CHECKS,
-	TABLE_COUNT
+	TABLE_POLICIES, /* these two are only read, by scope_map.c */
+	TABLE_GRANTS
 } TableId;
+
+#define TABLE_COUNT TABLE_POLICIES
 
 /* rows.c.  Whether "shape" has the table's column types, followed by "extra" more columns. */
 extern bool store_row_fits(TableId table, TupleDesc shape, int extra);
 
-/* Spreads a table's struct over one value for each column. */
-extern void store_row_to_values(TableId table, const void *row, Datum *values, bool *nulls);
+/* Spreads a table's struct over one value for each of the table's "count" columns. */
+extern void store_row_to_values(TableId table, const void *row, int count, Datum *values,
+								bool *nulls);
 
-/* Fills a table's struct, which then points into the tuple. */
-extern void store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row);
+/* Fills a table's struct from all but the last "extra" columns.  It points into the tuple. */
+extern void store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, int extra,
+								 void *row);
 
 /* The struct of an entry that belongs to a table. */
 static inline void *
@@ -52,18 +57,26 @@ store_key_tag(const KeyId *id)
 static inline KeyRow
 store_placeholder(const Entry *entry)
 {
-	return (KeyRow){.id = entry->id,
-					.state = ROW_PLACEHOLDER,
-					.written_at = entry->now,
-					.expires_at = NEVER};
+	KeyRow row = store_new_row(ROW_PLACEHOLDER, ORIGIN_CLAIM, entry->now);
+
+	row.id = entry->id;
+	return row;
 }
 
-/* Whether an entry has an outcome that has not expired. */
+/* Looks for the key's holder only if the wait can run out, and so needs a name for its error. */
+static inline KeyWait
+store_wait_for(const KeyId *id, TimestampTz until)
+{
+	return (KeyWait){id, until, until != WAIT_FOREVER ? store_holder(id) : 0};
+}
+
+/* Whether an entry's work is over, and its key has not expired. */
 static inline bool
 store_is_finished(const Entry *entry)
 {
 	return entry->exists && entry->now < entry->row.expires_at &&
-		   (entry->row.state == ROW_COMPLETED || entry->row.state == ROW_FAILED);
+		   (entry->row.state == ROW_COMPLETED || entry->row.state == ROW_FAILED ||
+			entry->row.state == ROW_SPENT || entry->row.state == ROW_REDACTED);
 }
 
 /* Whether an entry should have a work row.  A failed task keeps its own, for retry. */
@@ -76,9 +89,13 @@ store_expects_work(const Entry *entry)
 
 /*
  * tables.c.  Locks and opens a table, after the checks that the executor would make.
- * AccessShareLock means reading, and anything else writing.
+ * AccessShareLock means reading, and anything else writing.  A confined role passes those
+ * checks, so the caller must then check its scopes.
  */
 extern Relation tables_open(TableId id, LOCKMODE mode);
+
+/* Whether the caller may use the whole of an open table, by its own privileges. */
+extern bool tables_are_privileged(TableId id, LOCKMODE mode);
 
 /* Opens an index of an open table, or raises 42704. */
 extern Relation tables_open_index(Relation relation, WalkIndex index);
@@ -94,6 +111,60 @@ extern bool tables_only_own_indexes(TableId id);
 
 /* A table's name, without its schema. */
 extern const char *tables_name(TableId id);
+
+/* scope_map.c.  The relations that decide what a scope's policy is, and who may use it. */
+typedef struct ScopeCatalog
+{
+	uint64 generation; /* rises when any of them, or any role, has changed */
+	Oid keys;
+	Oid policies; /* InvalidOid while the database is at 0.1.0, like the next two */
+	Oid grants;
+	Oid confined;
+} ScopeCatalog;
+
+/* Starts watching them, once for each process. */
+extern void scope_map_init(void);
+
+/* Takes in what other transactions have committed. */
+extern const ScopeCatalog *scope_catalog(void);
+
+/* This backend's copy of the policies or the grants. */
+typedef struct ScopeMap
+{
+	TableId table;
+	Size row_size;
+	uint64 generation;
+	MemoryContext context;
+	struct scopes_hash *scopes; /* NULL if there are no rows */
+} ScopeMap;
+
+/* Reads the table again.  The caller then sets the generation that it saw beforehand. */
+extern void scope_map_read(ScopeMap *map, Oid relid);
+
+/* The List of rows for the first "length" bytes of a scope. */
+extern const List *scope_map_find(const ScopeMap *map, const text *scope, int length);
+
+/* The length of the next shorter scope that contains that one: 0 for '', and then -1. */
+extern int scope_parent_length(const text *scope, int length);
+
+/* access.c.  Whether grant_scope has given a role this scope.  Table privileges don't count. */
+extern bool access_is_granted(Oid role, const text *scope, bool write);
+
+/* Raises 42501 unless the caller has been given it. */
+extern void access_require_grant(const text *scope, bool write);
+
+/* spi.c.  What to restore after the store's own SQL, which runs as the owner for a confined role.
+ */
+typedef struct SqlContext
+{
+	Oid user;
+	int security;
+	int settings;
+} SqlContext;
+
+/* Nothing of the caller's may run between these two.  An error ends it too. */
+extern SqlContext spi_begin(Relation relation);
+extern void spi_end(SqlContext context);
 
 /* direct_rows.c.  The version of a row that a search met. */
 typedef struct Found
@@ -148,6 +219,9 @@ typedef struct StoreForm
 
 extern const StoreForm direct_form;
 extern const StoreForm spi_form;
+
+/* direct.c.  store_holder, for a table that is on this server. */
+extern int direct_holder(Relation keys, const KeyId *id);
 
 /* Their find_expired, in direct_sweep.c and spi_sweep.c. */
 extern List *direct_find_expired(TableId table, BlockNumber first, BlockNumber end,

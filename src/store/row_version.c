@@ -12,6 +12,7 @@
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
 #include "utils/acl.h"
+#include "utils/snapmgr.h"
 
 #include "common/call.h"
 #include "common/catalog.h"
@@ -105,6 +106,28 @@ open_addressed(FunctionCallInfo fcinfo, ItemPointer *tid, bool for_views)
 	return relation;
 }
 
+/* To a confined role, others' rows must look just like rows that don't exist. */
+static bool
+is_hidden(Relation work, ItemPointer tid)
+{
+	TupleTableSlot *slot;
+	bool hidden = true;
+
+	if (!store_confines(GetUserId()))
+		return false;
+	slot = table_slot_create(work, NULL);
+	if (table_tuple_fetch_row_version(work, tid, GetActiveSnapshot(), slot))
+	{
+		WorkRow row;
+
+		store_row_from_tuple(TABLE_WORK, ExecFetchSlotHeapTuple(slot, false, NULL),
+							 RelationGetDescr(work), 0, &row);
+		hidden = !access_is_granted(GetUserId(), row.id.scope, false);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	return hidden;
+}
+
 SQL_ENTRY_POINT(idempotency_is_changing);
 
 Datum
@@ -112,7 +135,8 @@ idempotency_is_changing(PG_FUNCTION_ARGS)
 {
 	ItemPointer tid;
 	Relation relation = open_addressed(fcinfo, &tid, true);
-	bool changing = row_version_is_changing(relation, tid);
+	bool changing = !(is_work_table(relation) && is_hidden(relation, tid)) &&
+					row_version_is_changing(relation, tid);
 
 	table_close(relation, AccessShareLock);
 	PG_RETURN_BOOL(changing);

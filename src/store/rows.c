@@ -33,6 +33,11 @@ static const Field key_fields[] = {
 	{UUIDOID, offsetof(KeyRow, run_id)},
 	{INT8OID, offsetof(KeyRow, fence)},
 	{JSONBOID, offsetof(KeyRow, detail)},
+	{TIMESTAMPTZOID, offsetof(KeyRow, spent_at)},
+	{TIMESTAMPTZOID, offsetof(KeyRow, started_at)},
+	{INT8OID, offsetof(KeyRow, attempt)},
+	{JSONBOID, offsetof(KeyRow, request)},
+	{JSONBOID, offsetof(KeyRow, steps)},
 };
 
 static const Field work_fields[] = {
@@ -67,6 +72,10 @@ static const Field work_fields[] = {
 	{JSONBOID, offsetof(WorkRow, request)},
 	{JSONBOID, offsetof(WorkRow, steps)},
 	{JSONBOID, offsetof(WorkRow, last_error)},
+	{TIMESTAMPTZOID, offsetof(WorkRow, spent_at)},
+	{TIMESTAMPTZOID, offsetof(WorkRow, unknown_at)},
+	{INTERVALOID, offsetof(WorkRow, failure_ttl)},
+	{INTERVALOID, offsetof(WorkRow, spent_ttl)},
 };
 
 static const Field lane_check_fields[] = {
@@ -76,37 +85,55 @@ static const Field lane_check_fields[] = {
 	{BOOLOID, offsetof(LaneCheckRow, woken)},
 };
 
+static const Field policy_fields[] = {
+	{TEXTOID, offsetof(Policy, scope)},			  {INTERVALOID, offsetof(Policy, ttl)},
+	{INTERVALOID, offsetof(Policy, failure_ttl)}, {INTERVALOID, offsetof(Policy, spent_ttl)},
+	{INTERVALOID, offsetof(Policy, retry_for)},	  {BOOLOID, offsetof(Policy, keep_request)},
+	{BOOLOID, offsetof(Policy, notify)},
+};
+
+static const Field grant_fields[] = {
+	{TEXTOID, offsetof(ScopeGrant, scope)},
+	{REGROLEOID, offsetof(ScopeGrant, grantee)},
+	{BOOLOID, offsetof(ScopeGrant, read_only)},
+};
+
+/* A database that is still at 0.1.0 lacks the last "added" columns, which only policies need. */
 static const struct
 {
 	const Field *columns;
 	int count;
-} row_fields[TABLE_COUNT] = {
-	[TABLE_KEYS] = {key_fields, lengthof(key_fields)},
-	[TABLE_WORK] = {work_fields, lengthof(work_fields)},
+	int added;
+} row_fields[] = {
+	[TABLE_KEYS] = {key_fields, lengthof(key_fields), 5},
+	[TABLE_WORK] = {work_fields, lengthof(work_fields), 4},
 	[TABLE_LANE_CHECKS] = {lane_check_fields, lengthof(lane_check_fields)},
+	[TABLE_POLICIES] = {policy_fields, lengthof(policy_fields)},
+	[TABLE_GRANTS] = {grant_fields, lengthof(grant_fields)},
 };
 
-StaticAssertDecl(lengthof(key_fields) <= MAX_COLUMNS && lengthof(work_fields) <= MAX_COLUMNS &&
-					 lengthof(lane_check_fields) <= MAX_COLUMNS,
-				 "MAX_COLUMNS must cover every table");
+StaticAssertDecl(lengthof(work_fields) <= MAX_COLUMNS, "MAX_COLUMNS must cover the widest table");
 
 #define WRITTEN_AT_COLUMN 1
 
 bool
 store_row_fits(TableId table, TupleDesc shape, int extra)
 {
-	if (shape->natts != row_fields[table].count + extra)
+	int count = shape->natts - extra;
+
+	if (count != row_fields[table].count &&
+		count != row_fields[table].count - row_fields[table].added)
 		return false;
-	for (int i = 0; i < row_fields[table].count; i++)
+	for (int i = 0; i < count; i++)
 		if (TupleDescAttr(shape, i)->atttypid != row_fields[table].columns[i].type)
 			return false;
 	return true;
 }
 
 void
-store_row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
+store_row_to_values(TableId table, const void *row, int count, Datum *values, bool *nulls)
 {
-	for (int i = 0; i < row_fields[table].count; i++)
+	for (int i = 0; i < count; i++)
 	{
 		const Field *column = &row_fields[table].columns[i];
 		const char *field = (const char *) row + column->offset;
@@ -152,12 +179,14 @@ store_row_to_values(TableId table, const void *row, Datum *values, bool *nulls)
 }
 
 void
-store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row)
+store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, int extra, void *row)
 {
 	Datum values[MAX_COLUMNS + 1];
 	bool nulls[MAX_COLUMNS + 1];
 
 	heap_deform_tuple(tuple, shape, values, nulls);
+	for (int i = shape->natts - extra; i < row_fields[table].count; i++)
+		nulls[i] = true;
 	for (int i = 0; i < row_fields[table].count; i++)
 	{
 		const Field *column = &row_fields[table].columns[i];
@@ -177,6 +206,9 @@ store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, void *row)
 				break;
 			case INT4OID:
 				*(int32 *) field = DatumGetInt32(values[i]);
+				break;
+			case REGROLEOID:
+				*(Oid *) field = DatumGetObjectId(values[i]);
 				break;
 			case CHAROID:
 				*field = (char) (nulls[i] ? '\0' : DatumGetChar(values[i]));

@@ -23,6 +23,8 @@ typedef struct varlena Stored;
 #define ROW_ISSUED 'i'		/* a token that has not been redeemed */
 #define ROW_UNFINISHED 'u'	/* a lease or a task, whose work row says more */
 #define ROW_PLACEHOLDER 'p' /* keeps a claimed key, and never outlives its transaction */
+#define ROW_SPENT 's'		/* purge has freed its outcome */
+#define ROW_REDACTED 'r'
 
 /* KeyRow.origin: the call that made the key */
 #define ORIGIN_CLAIM '\0'
@@ -46,7 +48,24 @@ typedef struct KeyRow
 	const pg_uuid_t *run_id;
 	int64 fence;
 	const Stored *detail;
+	TimestampTz spent_at;
+	TimestampTz started_at;
+	int64 attempt;
+	const Stored *request;
+	const Stored *steps;
 } KeyRow;
+
+/* A row that never expires, and has no other values yet. */
+static inline KeyRow
+store_new_row(char state, char origin, TimestampTz now)
+{
+	return (KeyRow){.state = state,
+					.origin = origin,
+					.written_at = now,
+					.expires_at = NEVER,
+					.spent_at = NEVER,
+					.started_at = NEVER};
+}
 
 #define MAX_PRIORITY 100
 
@@ -90,6 +109,10 @@ typedef struct WorkRow
 	const Stored *request;
 	const Stored *steps;
 	const Stored *last_error;
+	TimestampTz spent_at;
+	TimestampTz unknown_at;
+	const Interval *failure_ttl;
+	const Interval *spent_ttl;
 } WorkRow;
 
 /* A lane is known by its queue and its own name. */
@@ -106,6 +129,26 @@ typedef struct LaneCheckRow
 	const pg_uuid_t *id;
 	bool woken;
 } LaneCheckRow;
+
+/* What configure has stated for a scope, and for those within it. */
+typedef struct Policy
+{
+	text *scope;
+	const Interval *ttl;
+	const Interval *failure_ttl;
+	const Interval *spent_ttl;
+	const Interval *retry_for;
+	bool keep_request;
+	bool notify;
+} Policy;
+
+/* A role may use the keys within a scope. */
+typedef struct ScopeGrant
+{
+	text *scope;
+	Oid grantee;
+	bool read_only;
+} ScopeGrant;
 
 /* A stored jsonb, detoasted.  NULL stays NULL. */
 static inline Jsonb *

@@ -21,6 +21,7 @@
 
 #include "citus/citus.h"
 #include "common/counters.h"
+#include "common/settings.h"
 #include "common/sql.h"
 #include "store/internal.h"
 
@@ -121,6 +122,29 @@ require_same_table(SPIPlanPtr plan, Relation relation, TableId table)
 				errhint("Retry the transaction."));
 }
 
+SqlContext
+spi_begin(Relation relation)
+{
+	SqlContext caller = {.settings = citus_pin_formats()};
+
+	GetUserIdAndSecContext(&caller.user, &caller.security);
+	if (store_confines(caller.user))
+	{
+		SetUserIdAndSecContext(relation->rd_rel->relowner, caller.security |
+															   SECURITY_LOCAL_USERID_CHANGE |
+															   SECURITY_RESTRICTED_OPERATION);
+		settings_override("search_path", "pg_catalog, pg_temp");
+	}
+	return caller;
+}
+
+void
+spi_end(SqlContext context)
+{
+	AtEOXact_GUC(true, context.settings);
+	SetUserIdAndSecContext(context.user, context.security);
+}
+
 /* Returns whether it met a row.  A row that it selected goes into the entry. */
 static bool
 run(Action action, Relation relation, TableId table, Entry *entry)
@@ -133,11 +157,11 @@ run(Action action, Relation relation, TableId table, Entry *entry)
 	int count = action < ACTION_PLACE ? 2 : shape->natts;
 	KeptAction *kept = &kept_actions[table][action];
 	MemoryContext caller = CurrentMemoryContext;
-	int level = citus_pin_formats();
+	SqlContext context = spi_begin(relation);
 	bool found;
 
 	if (action >= ACTION_PLACE)
-		store_row_to_values(table, store_row_of(entry, table), values, isnull);
+		store_row_to_values(table, store_row_of(entry, table), count, values, isnull);
 	for (int i = 0; i < count; i++)
 	{
 		nulls[i] = isnull[i] ? 'n' : ' ';
@@ -157,12 +181,12 @@ run(Action action, Relation relation, TableId table, Entry *entry)
 		HeapTuple tuple = SPI_copytuple(SPI_tuptable->vals[0]);
 
 		MemoryContextSwitchTo(caller);
-		store_row_from_tuple(table, tuple, SPI_tuptable->tupdesc, store_row_of(entry, table));
+		store_row_from_tuple(table, tuple, SPI_tuptable->tupdesc, 1, store_row_of(entry, table));
 		entry->changing =
 			DatumGetBool(SPI_getbinval(tuple, SPI_tuptable->tupdesc, shape->natts + 1, isnull));
 	}
 	SPI_finish();
-	AtEOXact_GUC(true, level);
+	spi_end(context);
 	if (action >= ACTION_DELETE)
 		citus_check_not_moved(&entry->id);
 	return found;
@@ -195,10 +219,10 @@ spi_read(Relation keys, Entry *entry, bool durably)
 	{
 		entry->exists = run(action, keys, TABLE_KEYS, entry);
 		entry->now = GetCurrentTimestamp();
-		if (!entry->exists || entry->row.state != ROW_UNFINISHED)
+		if (!store_expects_work(entry))
 			return;
-		entry->has_work =
-			read_work(action, entry) && entry->work.stage != STAGE_FAILED && is_same_run(entry);
+		entry->has_work = read_work(action, entry) && is_same_run(entry) &&
+						  (entry->work.stage == STAGE_FAILED) == (entry->row.state == ROW_FAILED);
 	}
 }
 
@@ -225,7 +249,7 @@ run_waiting(Action action, Relation relation, TableId table, Entry *entry, Times
 {
 	WaitingAction waiting = {action, relation, table, entry, false};
 
-	citus_wait(&entry->id, wait, run_step, &waiting);
+	citus_wait(store_wait_for(&entry->id, wait), run_step, &waiting);
 	return waiting.succeeded;
 }
 

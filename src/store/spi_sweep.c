@@ -18,8 +18,9 @@
 #include "store/internal.h"
 
 /* Tasks and unfinished leases have a work row, which must go with the key. */
-#define HAS_NO_WORK \
-	"(state OPERATOR(pg_catalog.<>) 'u' AND COALESCE(origin OPERATOR(pg_catalog.<>) 't', true))"
+#define IS_DELETABLE \
+	"(expires_at OPERATOR(pg_catalog.<=) $3 AND state OPERATOR(pg_catalog.<>) 'u' AND " \
+	"COALESCE(origin OPERATOR(pg_catalog.<>) 't', true))"
 
 static uint64
 run(const char *query, int count, Oid *types, Datum *values)
@@ -31,7 +32,7 @@ run(const char *query, int count, Oid *types, Datum *values)
 	return rows;
 }
 
-/* Keys with no work row go into sweep->groups, one for each shard.  The rest are returned. */
+/* Expired keys with no work row go into sweep->groups, one for each shard.  Others are returned. */
 List *
 spi_find_expired(TableId table, BlockNumber first, BlockNumber end, StoreSweep *sweep)
 {
@@ -41,6 +42,7 @@ spi_find_expired(TableId table, BlockNumber first, BlockNumber end, StoreSweep *
 					  TimestampTzGetDatum(GetCurrentTimestamp())};
 	const text *shard = NULL;
 	List *singles = NIL;
+	const char *first_end = store_is_updated() ? "LEAST(expires_at, spent_at)" : "expires_at";
 
 	ItemPointerSet(&bounds[0], first, FirstOffsetNumber);
 	ItemPointerSet(&bounds[1], end, FirstOffsetNumber);
@@ -50,8 +52,9 @@ spi_find_expired(TableId table, BlockNumber first, BlockNumber end, StoreSweep *
 					 "    tableoid::pg_catalog.regclass::pg_catalog.text COLLATE pg_catalog.\"C\" "
 					 "FROM idempotency.%s "
 					 "WHERE ctid OPERATOR(pg_catalog.>=) $1 AND ctid OPERATOR(pg_catalog.<) $2 "
-					 "  AND expires_at OPERATOR(pg_catalog.<=) $3 ORDER BY 4",
-					 table == TABLE_KEYS ? HAS_NO_WORK : "false", tables_name(table)),
+					 "  AND %s OPERATOR(pg_catalog.<=) $3 ORDER BY 4",
+					 table == TABLE_KEYS ? IS_DELETABLE " IS TRUE" : "false", tables_name(table),
+					 first_end),
 			lengthof(values), (Oid[]){TIDOID, TIDOID, TIMESTAMPTZOID}, values);
 
 	MemoryContextSwitchTo(caller);
@@ -110,8 +113,7 @@ store_delete_expired(const List *ids)
 		"    WHERE k.key OPERATOR(pg_catalog.=) ANY ($2) "
 		"      AND k.key OPERATOR(pg_catalog.=) given.key "
 		"      AND k.scope OPERATOR(pg_catalog.=) given.scope "
-		"      AND expires_at OPERATOR(pg_catalog.<=) $3 AND " HAS_NO_WORK
-		"    FOR UPDATE OF k SKIP LOCKED))",
+		"      AND " IS_DELETABLE "    FOR UPDATE OF k SKIP LOCKED))",
 		3, (Oid[]){TEXTARRAYOID, TEXTARRAYOID, TIMESTAMPTZOID},
 		(Datum[]){text_array(scopes, count), text_array(keys, count),
 				  TimestampTzGetDatum(GetCurrentTimestamp())});

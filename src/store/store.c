@@ -37,11 +37,22 @@ refuse_read_only(const KeyId *id)
 	PreventCommandIfParallelMode("an idempotency function");
 }
 
+/* Opens the key table for a caller who may use this key.  "id" may be NULL. */
+static Relation
+open_for(const KeyId *id, LOCKMODE mode)
+{
+	Relation keys = tables_open(TABLE_KEYS, mode);
+
+	if (!tables_are_privileged(TABLE_KEYS, mode) && id != NULL)
+		access_require_grant(id->scope, mode != AccessShareLock);
+	return keys;
+}
+
 void
 store_require_writable(const KeyId *id)
 {
 	refuse_read_only(id);
-	table_close(tables_open(TABLE_KEYS, RowExclusiveLock), RowExclusiveLock);
+	table_close(open_for(id, RowExclusiveLock), RowExclusiveLock);
 }
 
 static void
@@ -58,7 +69,7 @@ entry_init(Entry *entry, const KeyId *id)
 static void
 read_entry(const KeyId *id, Entry *entry, bool durably)
 {
-	Relation keys = tables_open(TABLE_KEYS, AccessShareLock);
+	Relation keys = open_for(id, AccessShareLock);
 
 	entry_init(entry, id);
 	store_form()->read(keys, entry, durably);
@@ -77,6 +88,16 @@ store_read_durably(const KeyId *id, Entry *entry)
 	read_entry(id, entry, true);
 }
 
+int
+store_holder(const KeyId *id)
+{
+	Relation keys = open_for(id, AccessShareLock);
+	int holder = citus_keys_are_distributed() ? 0 : direct_holder(keys, id);
+
+	table_close(keys, AccessShareLock);
+	return holder;
+}
+
 bool
 store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry)
 {
@@ -89,7 +110,9 @@ store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry)
 		return true;
 	}
 
-	keys = tables_open(TABLE_KEYS, RowExclusiveLock);
+	if ((flags & LOCK_OR_SKIP) && !store_scope_is_open(id->scope, true))
+		return false;
+	keys = open_for(id, RowExclusiveLock);
 	entry_init(entry, id);
 	locked = store_form()->lock(keys, entry, wait, flags);
 	table_close(keys, NoLock);
@@ -164,7 +187,7 @@ change_held(StoreHold hold, const KeyId *id, const KeyRow *row)
 	Entry entry;
 
 	refuse_read_only(id);
-	keys = tables_open(TABLE_KEYS, RowExclusiveLock);
+	keys = open_for(id, RowExclusiveLock);
 	form = store_form();
 	entry_init(&entry, id);
 	form->resume(keys, &entry, hold);

@@ -10,6 +10,8 @@
  * (direct.c) reads and writes a plain table's tuples itself.  The SPI form (spi.c)
  * runs SQL, which Citus can send to another node.  Rows are allocated in the current
  * memory context.
+ *
+ * Every function checks the caller's privileges, or else the scopes that grant_scope gave it.
  */
 #ifndef IDEMPOTENCY_STORE_H
 #define IDEMPOTENCY_STORE_H
@@ -25,7 +27,7 @@ typedef enum LockFlags
 {
 	/* Return a finished, unexpired key without locking it. */
 	LOCK_UNLESS_FINISHED = 1 << 0,
-	/* Return false, instead of waiting or raising 40001.  Implies LOCK_EXISTING. */
+	/* Return false, instead of waiting or raising 40001 or 42501.  Implies LOCK_EXISTING. */
 	LOCK_OR_SKIP = 1 << 1,
 	/* The caller will not create the key if it is missing. */
 	LOCK_EXISTING = 1 << 2,
@@ -66,11 +68,29 @@ extern void store_init(void);
 /* Makes whatever this transaction replayed as durable as a write.  For the transaction hook. */
 extern void store_before_commit(void);
 
+/* False while the database still has the tables and functions of 0.1.0. */
+extern bool store_is_updated(void);
+
 /* Checks that the key table is usable and may be read, and learns whether it is distributed. */
 extern void store_check_keys(void);
 
 /* Raises 42501 or 25006 for a caller that could not write.  "id" may be NULL. */
 extern void store_require_writable(const KeyId *id);
+
+/* access.c.  Whether grant_scope limits a role to some scopes.  Reading "keys" lifts the limit. */
+extern bool store_confines(Oid role);
+
+/* False for a confined caller who has not been given this scope, or a queue of this name. */
+extern bool store_scope_is_open(const text *scope, bool write);
+
+/* Raises 42501 in that case. */
+extern void store_require_scope(const text *scope, bool write);
+
+/* Raises 42501 for a confined caller, since "action" concerns all scopes. */
+extern void store_refuse_confined(const char *action);
+
+/* policy.c.  The policy that decides for a scope, or an empty one.  Copy what you need at once. */
+extern const Policy *policy_of(const text *scope);
 
 /* Makes a write to a table on other nodes commit together with this transaction's keys. */
 extern void store_join_commit(void);
@@ -80,6 +100,9 @@ extern void store_read(const KeyId *id, Entry *entry);
 
 /* Reads the latest committed entry, for an answer that must be as durable as a write. */
 extern void store_read_durably(const KeyId *id, Entry *entry);
+
+/* The process id of another open transaction that has the key, or 0 if none is known. */
+extern int store_holder(const KeyId *id);
 
 /*
  * Waits until no other open transaction has the key, locks it, and reads its entry.
@@ -120,7 +143,12 @@ extern void store_drop_hold(StoreHold hold, const KeyId *id, ResourceOwner owner
 /* A new version 4 UUID. */
 extern pg_uuid_t *store_random_uuid(void);
 
-/* sweep.c.  A search of the tables, page by page, for expired keys.  It may span transactions. */
+/* within.c.  Calls a function for each key within a scope that the snapshot shows, in byte order.
+ */
+extern void store_visit_within(const text *scope, void (*visit)(const KeyId *, void *),
+							   void *argument);
+
+/* sweep.c.  A search, page by page, for expired and spent keys.  It may span transactions. */
 typedef struct StoreSweep
 {
 	bool done;

@@ -1,6 +1,6 @@
 /*
  * sweep.c
- *	  Searching the tables for expired keys, a range of pages at a time.
+ *	  Searching the tables for expired and spent keys, a range of pages at a time.
  *
  * An index on expiry would find them faster, but every write would pay for it.
  */
@@ -36,6 +36,7 @@ store_is_swept_here(void)
 void
 store_sweep_begin(StoreSweep *sweep, bool anywhere)
 {
+	store_refuse_confined("purge");
 	*sweep = (StoreSweep){.key_ranges = count_ranges(TABLE_KEYS),
 						  .ring = GetAccessStrategy(BAS_BULKREAD)};
 	sweep->ranges = sweep->key_ranges + count_ranges(TABLE_WORK);

@@ -29,6 +29,7 @@
 #include "store/internal.h"
 
 #define SCHEMA "idempotency"
+#define WRITER_PRIVILEGES (ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_DELETE)
 
 typedef struct Table
 {
@@ -37,8 +38,8 @@ typedef struct Table
 	uint64 generation;
 	Oid relid;
 	bool only_own_indexes;
-	Oid reader; /* the last role found to have the privilege */
-	Oid writer;
+	Oid role; /* the last one that used it */
+	AclMode privileges;
 } Table;
 
 /* In "columns", "-" stands for an expression. */
@@ -87,6 +88,7 @@ privileges_changed(Datum unused, int cache, uint32 hash)
 void
 store_init(void)
 {
+	scope_map_init();
 	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHOID, privileges_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, privileges_changed, (Datum) 0);
@@ -205,7 +207,7 @@ learn(TableId id, Relation relation)
 				errmsg("table idempotency.%s does not belong to the extension", table->name),
 				errhint("Give the extension's schema the name idempotency again."));
 
-	table->reader = table->writer = InvalidOid;
+	table->role = InvalidOid;
 	if (id == TABLE_KEYS)
 		citus_set_keys_distributed(distributed);
 	alteration = find_alteration(id, relation, distributed);
@@ -228,24 +230,33 @@ learn(TableId id, Relation relation)
 	table->valid = generation == table->generation;
 }
 
-static void
-check_privilege(Table *table, Relation relation, bool write)
+bool
+tables_are_privileged(TableId id, LOCKMODE mode)
 {
-	Oid *allowed = write ? &table->writer : &table->reader;
-	AclMode needed = write ? ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_DELETE : ACL_SELECT;
+	AclMode needed = mode == AccessShareLock ? ACL_SELECT : WRITER_PRIVILEGES;
 
-	if (*allowed == GetUserId())
-		return;
+	return tables[id].role == GetUserId() && (tables[id].privileges & needed) == needed;
+}
 
-	/* A view or a prepared statement calls us without the check that the parser makes. */
-	if (!compat_may_use_schema(RelationGetNamespace(relation), GetUserId()))
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, SCHEMA);
-	if (pg_class_aclmask(table->relid, GetUserId(), needed, ACLMASK_ALL) != needed)
+static void
+check_privilege(TableId id, Relation relation, LOCKMODE mode)
+{
+	Table *table = &tables[id];
+
+	if (table->role != GetUserId())
+	{
+		/* A view or a prepared statement calls us without the check that the parser makes. */
+		if (!compat_may_use_schema(RelationGetNamespace(relation), GetUserId()))
+			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, SCHEMA);
+		table->privileges =
+			pg_class_aclmask(table->relid, GetUserId(), WRITER_PRIVILEGES, ACLMASK_ALL);
+		table->role = GetUserId();
+	}
+	if (!tables_are_privileged(id, mode) && !store_confines(GetUserId()))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for table idempotency.%s", table->name),
 				errhint("Have the extension's owner call idempotency.grant_access for role \"%s\".",
 						GetUserNameFromId(GetUserId(), false)));
-	*allowed = GetUserId();
 }
 
 Relation
@@ -267,7 +278,7 @@ tables_open(TableId id, LOCKMODE mode)
 	relation = table_open(table->relid, NoLock);
 	if (!table->valid)
 		learn(id, relation);
-	check_privilege(table, relation, mode != AccessShareLock);
+	check_privilege(id, relation, mode);
 	return relation;
 }
 

@@ -3,9 +3,9 @@
 -- Fixed-width columns come first, to need no padding.  Those after "result" are
 -- left out of a row that has none of them, which keeps its header at 24 bytes.
 CREATE TABLE idempotency.keys (
-    expires_at timestamptz,     -- NULL: forever, or unfinished work
+    expires_at timestamptz,     -- when it is forgotten; NULL: never, or unfinished work
     written_at timestamptz,     -- NULL: 168 hours before expires_at, the commonest case
-    state      "char" NOT NULL, -- completed, failed, issued, unfinished or placeholder
+    state      "char" NOT NULL, -- a letter of rows.h, such as 'c' for completed
     origin     "char",          -- the call that made it (rows.h); NULL for claim and once
     digest     uuid,            -- the first 128 bits of the request's SHA-256
     scope      text COLLATE "C" NOT NULL,
@@ -15,6 +15,12 @@ CREATE TABLE idempotency.keys (
     run_id     uuid,
     fence      bigint,          -- the fence that finished it
     detail     jsonb,           -- what an increment did
+    spent_at   timestamptz,     -- when its outcome goes, if the key is to be remembered longer
+    -- The prefixes keep these apart from the columns that users' queries already join with.
+    work_started_at timestamptz, -- when a finished lease or task was first used
+    work_attempt    bigint,      -- how often it had been granted
+    kept_request    jsonb,       -- under the policy keep_request
+    kept_steps      jsonb,       -- likewise
     -- The key decides most comparisons alone, so it goes first.
     PRIMARY KEY (key, scope)
 ) USING heap;
@@ -54,6 +60,10 @@ CREATE TABLE idempotency._work (
     request      jsonb,
     steps        jsonb,
     last_error   jsonb,
+    spent_at     timestamptz,      -- when all but the key's name goes, if that is before expires_at
+    unknown_at   timestamptz,      -- the end of retry_for
+    failure_ttl  interval,         -- NULL: ttl
+    spent_ttl    interval,
     PRIMARY KEY (key, scope)
 ) USING heap
   -- Dead entries at the head of a queue slow every take, however long the queue is.

@@ -106,7 +106,7 @@ read_next(Walk *walk, TableId table, void *row, bool *uncommitted)
 		if (visible || (uncommitted != NULL && *uncommitted))
 			break;
 	}
-	store_row_from_tuple(table, current_tuple(walk), RelationGetDescr(walk->table), row);
+	store_row_from_tuple(table, current_tuple(walk), RelationGetDescr(walk->table), 0, row);
 	return row;
 }
 

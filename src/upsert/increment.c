@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "executor/spi.h"
+#include "utils/builtins.h"
 
 #include "common/errors.h"
 #include "common/json_object.h"
@@ -23,6 +24,22 @@ increment_digest(TableName name, JsonbContainer *match, JsonbContainer *deltas)
 	digest_add_json(match);
 	digest_add_json(deltas);
 	return digest_end();
+}
+
+Jsonb *
+increment_request(TableName name, JsonbContainer *match, JsonbContainer *deltas)
+{
+	JsonbParseState *builder = NULL;
+
+	pushJsonbValue(&builder, WJB_BEGIN_OBJECT, NULL);
+	json_push_string(&builder, WJB_KEY, "target");
+	json_push_string(&builder, WJB_VALUE, quote_qualified_identifier(name.schema, name.table));
+	json_push_string(&builder, WJB_KEY, "match");
+	pushJsonbValue(&builder, WJB_VALUE, &(JsonbValue){.type = jbvBinary, .val.binary.data = match});
+	json_push_string(&builder, WJB_KEY, "deltas");
+	pushJsonbValue(&builder, WJB_VALUE,
+				   &(JsonbValue){.type = jbvBinary, .val.binary.data = deltas});
+	return JsonbValueToJsonb(pushJsonbValue(&builder, WJB_END_OBJECT, NULL));
 }
 
 Outcome
@@ -83,12 +100,15 @@ idempotency_increment(PG_FUNCTION_ARGS)
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 2, "target"));
 	JsonbContainer *match = json_arg_object(fcinfo, 3, "match");
 	JsonbContainer *deltas = json_arg_object(fcinfo, 4, "deltas");
+	TableName name;
 	Outcome outcome;
 	bool applied;
 
 	call.wait = key_arg_wait(fcinfo, 5);
-	call.ttl = key_arg_ttl(fcinfo, 6);
-	call.digest = increment_digest(layout_recorded_name(relid), match, deltas);
+	key_arg_policy(fcinfo, 6, &call);
+	name = layout_recorded_name(relid);
+	call.digest = increment_digest(name, match, deltas);
+	call.request = call.keeps_request ? increment_request(name, match, deltas) : NULL;
 
 	applied = claim_begin(&call, &outcome) == CLAIM_GRANTED;
 	if (applied)

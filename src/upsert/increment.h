@@ -15,4 +15,7 @@ extern pg_uuid_t *increment_digest(TableName name, JsonbContainer *match, JsonbC
 extern Outcome increment_outcome(const Target *target, JsonbContainer *match, const Tally *tally,
 								 const Stored *state);
 
+/* The same request as JSON, for the policy keep_request. */
+extern Jsonb *increment_request(TableName name, JsonbContainer *match, JsonbContainer *deltas);
+
 #endif

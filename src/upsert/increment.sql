@@ -33,7 +33,7 @@ COMMENT ON FUNCTION idempotency._add_exactly(double precision, numeric) IS
     'private: a sum in decimal, which raises rather than round';
 
 -- The target is the name that the table had, so a row here outlives its table.
-CREATE VIEW idempotency.increments AS
+CREATE VIEW idempotency.increments WITH (security_barrier) AS
 SELECT scope, key,
        pg_catalog.quote_ident(detail OPERATOR(pg_catalog.->>) 0) OPERATOR(pg_catalog.||) '.'
            OPERATOR(pg_catalog.||) pg_catalog.quote_ident(detail OPERATOR(pg_catalog.->>) 1) AS target,
@@ -43,7 +43,7 @@ SELECT scope, key,
        written_at AS applied_at
 FROM idempotency.keys
 WHERE origin OPERATOR(pg_catalog.=) 'n' AND state OPERATOR(pg_catalog.=) 'c'
-  AND (expires_at IS NULL OR expires_at OPERATOR(pg_catalog.>) pg_catalog.clock_timestamp());
+  AND coalesce(least(spent_at, expires_at) > clock_timestamp(), true) AND idempotency._may_see(scope);
 COMMENT ON VIEW idempotency.increments IS 'what each remembered increment did';
 
 CREATE FUNCTION idempotency.top_growth(

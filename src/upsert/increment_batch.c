@@ -167,7 +167,7 @@ answer_repeat(const KeyCall *call, Event *event, const Event *first)
 
 /* Returns the events that are to be applied, in key order. */
 static List *
-claim_keys(KeyCall *call, const List *events)
+claim_keys(KeyCall *call, const List *events, TableName table)
 {
 	List *sorted = list_copy(events);
 	List *granted = NIL;
@@ -189,6 +189,8 @@ claim_keys(KeyCall *call, const List *events)
 			answer_repeat(call, event, first);
 			continue;
 		}
+		call->request =
+			call->keeps_request ? increment_request(table, event->match, event->deltas) : NULL;
 		event->answer = claim_begin(call, &replay);
 		if (event->answer == CLAIM_GRANTED)
 			granted = lappend(granted, event);
@@ -261,21 +263,22 @@ Datum
 idempotency_increment_batch(PG_FUNCTION_ARGS)
 {
 	static const char *const on_mismatch[] = {"error", "skip", NULL};
-	KeyCall call = {.id.scope = key_arg_name(fcinfo, 0, "scope", MAX_SCOPE_BYTES),
-					.origin = ORIGIN_INCREMENT};
+	KeyCall call = {.id.scope = key_arg_scope(fcinfo), .origin = ORIGIN_INCREMENT};
 	Oid relid = DatumGetObjectId(arg_required(fcinfo, 1, "target"));
 	Jsonb *json = DatumGetJsonbP(arg_required(fcinfo, 2, "events"));
+	TableName table;
 	List *events;
 	List *granted;
 	Target *target;
 
 	call.wait = key_arg_wait(fcinfo, 3);
-	call.ttl = key_arg_ttl(fcinfo, 4);
+	key_arg_policy(fcinfo, 4, &call);
 	call.skip_mismatch = arg_option(fcinfo, 6, "on_mismatch", on_mismatch) == 1;
-	events = read_events(json, layout_recorded_name(relid));
+	table = layout_recorded_name(relid);
+	events = read_events(json, table);
 	result_set_begin(fcinfo);
 
-	granted = claim_keys(&call, events);
+	granted = claim_keys(&call, events, table);
 	if (granted == NIL)
 	{
 		return_events(fcinfo, events);

@@ -63,6 +63,9 @@ idempotency_await(PG_FUNCTION_ARGS)
 		state = key_state(&entry);
 		if (key_is_finished(state) && is_run(&entry, run_id))
 			break;
+		/* A redacted key no longer says whose run it was. */
+		if (state == KEY_SPENT && (is_run(&entry, run_id) || entry.row.state == ROW_REDACTED))
+			key_raise_spent(&entry);
 		if (state == KEY_UNKNOWN && is_run(&entry, run_id))
 			key_raise_unfinished(&entry, state);
 		if (!clock_nap(until, &round))

@@ -33,6 +33,13 @@ judge(const Entry *entry, int64 fence, FenceStatus *status)
 
 	if (state == KEY_MISSING)
 		return "There is no such key, or it has expired.";
+	if (state == KEY_SPENT && (fence <= 0 || fence != entry->row.fence))
+		return "Its ttl has passed, or it was redacted.";
+	if (state == KEY_SPENT)
+	{
+		*status = FENCE_SPENT;
+		return NULL;
+	}
 	if (key_is_finished(state))
 	{
 		*status = state == KEY_COMPLETED ? FENCE_COMPLETED : FENCE_FAILED;
@@ -59,7 +66,8 @@ describe_end(FenceStatus status, FenceStatus tolerated)
 	if (status == FENCE_RELEASED)
 		return "That lease was released.";
 
-	/* Whoever settles an unknown key shares the fence of its worker, who may disagree. */
+	/* Whoever settles an unknown key without take_key shares its worker's fence, and may disagree.
+	 */
 	if (tolerated == FENCE_COMPLETED)
 		return "It has already been finished as failed.";
 	return tolerated == FENCE_FAILED ? "It has already been completed." : "It is finished.";
@@ -69,12 +77,16 @@ FenceStatus
 fence_lock(const KeyId *id, int64 fence, FenceStatus tolerated, Entry *entry)
 {
 	FenceStatus status = FENCE_HOLDS;
+	bool may_replay = tolerated == FENCE_COMPLETED || tolerated == FENCE_FAILED;
 	const char *refusal;
 
-	if (tolerated != FENCE_COMPLETED && tolerated != FENCE_FAILED && XactReadOnly)
+	if (!may_replay && XactReadOnly)
 		store_require_writable(id);
 	(void) store_lock(id, WAIT_FOREVER, LOCK_EXISTING, entry);
-	refusal = judge(entry, fence, &status);
+	refusal = held_find(id) != NULL ? "This transaction has claimed it, and a claim has no fence."
+									: judge(entry, fence, &status);
+	if (status == FENCE_SPENT && may_replay)
+		key_raise_spent(entry);
 	if (refusal == NULL && status != FENCE_HOLDS && status != tolerated)
 		refusal = describe_end(status, tolerated);
 	if (refusal != NULL)

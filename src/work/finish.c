@@ -97,7 +97,8 @@ idempotency_release(PG_FUNCTION_ARGS)
 	KeyId id = key_arg_id(fcinfo);
 	Release release = {.retry_in = arg_interval(fcinfo, 3),
 					   .error = key_arg_stored(fcinfo, 4, &id, "error"),
-					   .doubtful = arg_bool(fcinfo, 5, false)};
+					   .doubtful = arg_bool(fcinfo, 5, false),
+					   .not_done = !arg_bool(fcinfo, 5, true)};
 	Entry entry;
 	bool repeated;
 
@@ -118,7 +119,7 @@ idempotency_release(PG_FUNCTION_ARGS)
 		release.doubtful = entry.work.doubtful;
 
 	/* A second release changes nothing, unless it says that unknown work did not happen. */
-	if (repeated || (entry.work.lease_until == NEVER && release.doubtful))
+	if (repeated || (entry.work.lease_until == NEVER && !release.not_done))
 	{
 		store_unlock(&entry);
 		PG_RETURN_VOID();

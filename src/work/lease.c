@@ -69,7 +69,9 @@ idempotency_lease(PG_FUNCTION_ARGS)
 	KeyState state = key_lock(&call.id, call.wait, LOCK_UNLESS_FINISHED, &entry);
 
 	if (state != KEY_MISSING)
-		key_check_request(&entry, call.digest);
+		key_check_request(&entry, &call);
+	if (state == KEY_SPENT)
+		key_raise_spent(&entry);
 	if (key_is_finished(state) || (state == KEY_RUNNING && is_same_holder(&entry, holder)))
 	{
 		store_unlock(&entry);
@@ -85,7 +87,9 @@ idempotency_lease(PG_FUNCTION_ARGS)
 	work_grant(&entry, duration);
 	entry.work.granted_by = fence_transaction_mark();
 	entry.work.holder = holder;
-	entry.work.ttl = &call.ttl;
+	work_set_lifetime(&entry.work, &call.lifetime);
+	if (entry.work.request == NULL && entry.row.digest != NULL)
+		entry.work.request = (Stored *) key_request_to_keep(&call);
 	if (required != NULL)
 		entry.work.required = required;
 	work_save(&entry);

@@ -166,13 +166,15 @@ idempotency_submit(PG_FUNCTION_ARGS)
 	WorkRow *work = &entry.work;
 	KeyState state;
 
-	call.ttl = key_arg_ttl(fcinfo, 12);
+	store_require_scope(queue, false);
+	key_arg_policy(fcinfo, 12, &call);
+	call.request = request;
 	call.digest = digest_request(request);
 	state = find_or_lock(&call.id, &entry);
 	if (state != KEY_MISSING)
 	{
 		store_unlock(&entry);
-		key_check_request(&entry, call.digest);
+		key_check_request(&entry, &call);
 		if (state == KEY_ISSUED)
 			key_raise_unfinished(&entry, state);
 		counters_add(COUNTER_REPLAYS, 1);
@@ -180,6 +182,7 @@ idempotency_submit(PG_FUNCTION_ARGS)
 	}
 
 	walk_require_possible("submit");
+	store_require_scope(queue, true);
 	work_start(&entry, &call, at_most_once);
 	work->queue = queue;
 	work->lane = lane;

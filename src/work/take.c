@@ -51,7 +51,8 @@ take_would_preempt(const WorkRow *running, TimestampTz now)
 	const WorkRow *task;
 	Tidy tidy;
 
-	if (running->queue == NULL || running->priority >= PREEMPTIBLE_BELOW || !walk_is_possible())
+	if (running->queue == NULL || running->priority >= PREEMPTIBLE_BELOW || !walk_is_possible() ||
+		!store_scope_is_open(running->queue, false))
 		return false;
 	scan = queue_due_begin(running->queue, now, URGENT_PRIORITY, MAX_PRIORITY);
 	do
@@ -65,18 +66,25 @@ take_would_preempt(const WorkRow *running, TimestampTz now)
 	return tidy_stalled_lanes(&tidy, now, URGENT_PRIORITY, MAX_PRIORITY) != NIL;
 }
 
-static void
-hand_out(Take *take, Entry *entry)
+void
+take_add_result(FunctionCallInfo fcinfo, const Entry *entry)
 {
 	const WorkRow *work = &entry->work;
 
-	counters_add(COUNTER_TAKEOVERS, work->lease_until != NEVER);
-	work_grant(entry, take->duration);
-	work_save(entry);
-	result_set_add(take->fcinfo, column_pointer(entry->id.scope), column_pointer(entry->id.key),
-				   column_pointer(work->request), column_value(Int32GetDatum(work->priority)),
+	result_set_add(fcinfo, column_pointer(entry->id.scope), column_pointer(entry->id.key),
+				   column_pointer(work->request),
+				   column_unless(work->queue == NULL, Int32GetDatum(work->priority)),
 				   column_value(Int64GetDatum(work->fence)), column_pointer(work->run_id),
 				   column_value(Int32GetDatum(work->attempt)), column_pointer(work_steps(work)));
+}
+
+static void
+hand_out(Take *take, Entry *entry)
+{
+	counters_add(COUNTER_TAKEOVERS, entry->work.lease_until != NEVER);
+	work_grant(entry, take->duration);
+	work_save(entry);
+	take_add_result(take->fcinfo, entry);
 	take->taken++;
 }
 
@@ -223,6 +231,7 @@ idempotency_take(PG_FUNCTION_ARGS)
 		arg_int_between(fcinfo, 5, "max_priority", MAX_PRIORITY, take.min_priority, MAX_PRIORITY);
 	take.max_running = arg_int_between(fcinfo, 6, "max_running", NO_QUOTA, 0, PG_INT32_MAX);
 	store_require_writable(NULL);
+	store_require_scope(take.queue, true);
 	walk_require_possible("take");
 	result_set_begin(fcinfo);
 

@@ -91,6 +91,7 @@ idempotency_retry(PG_FUNCTION_ARGS)
 {
 	Entry entry;
 	WorkRow *work = &entry.work;
+	KeyRow row;
 
 	if (lock_task(fcinfo, &entry) != KEY_FAILED)
 	{
@@ -98,15 +99,16 @@ idempotency_retry(PG_FUNCTION_ARGS)
 		PG_RETURN_BOOL(false);
 	}
 	walk_require_possible("retry");
+	store_require_scope(work->queue, true);
 
-	entry.row = (KeyRow){.state = ROW_UNFINISHED,
-						 .origin = ORIGIN_TASK,
-						 .digest = entry.row.digest,
-						 .run_id = work->run_id,
-						 .written_at = work->submitted_at,
-						 .expires_at = NEVER};
+	row = store_new_row(ROW_UNFINISHED, ORIGIN_TASK, work->submitted_at);
+	row.digest = entry.row.digest;
+	row.run_id = work->run_id;
+	entry.row = row;
 	store_write_row(&entry);
 
+	if (work->unknown_at != NEVER)
+		work_start_retry_clock(&entry);
 	work->fence = 0;
 	work->attempt = 0;
 	work->lease_until = NEVER;

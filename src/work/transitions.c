@@ -20,19 +20,26 @@
 #define LONGEST_LEASE (365000 * USECS_PER_DAY)
 #define UNIX_EPOCH_OFFSET ((POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY)
 
+static const Interval *
+failure_ttl_of(const WorkRow *work)
+{
+	return work->failure_ttl != NULL ? work->failure_ttl : work->ttl;
+}
+
 static void
 derive_task_times(WorkRow *work, TimestampTz now, TimestampTz idle_from)
 {
 	bool leased = work->lease_until != NEVER;
+	TimestampTz unknown_from = work->doubtful ? idle_from : Max(idle_from, work->unknown_at);
 
-	if (work->doubtful)
+	work->stops_at =
+		work->attempt >= work->max_attempts ? idle_from : Max(idle_from, work->deadline_at);
+
+	/* A task that may have run is never reported as stopped. */
+	if (unknown_from <= work->stops_at)
 		work->stops_at = NEVER;
-	else if (work->attempt >= work->max_attempts)
-		work->stops_at = idle_from;
-	else
-		work->stops_at = Max(idle_from, work->deadline_at);
 
-	if (work->doubtful && now >= idle_from)
+	if (now >= unknown_from)
 	{
 		work->stage = STAGE_UNKNOWN;
 		work->due_at = NEVER;
@@ -52,21 +59,23 @@ derive_task_times(WorkRow *work, TimestampTz now, TimestampTz idle_from)
 		work->stage = STAGE_LATER;
 		work->due_at = work->run_at;
 	}
-	work->holds_lane = leased || work->doubtful;
+	work->holds_lane = leased || work->stage == STAGE_UNKNOWN;
 }
 
 static void
 derive_times(WorkRow *work, TimestampTz now)
 {
 	TimestampTz idle_from = work->lease_until != NEVER ? work->lease_until : now;
+	TimestampTz end = NEVER;
 
 	if (work->queue != NULL)
 	{
 		derive_task_times(work, now, idle_from);
-		work->expires_at = span_after(work->stops_at, work->ttl);
+		end = span_after(work->stops_at, failure_ttl_of(work));
 	}
-	else
-		work->expires_at = work->doubtful ? NEVER : span_after(idle_from, work->ttl);
+	else if (!work->doubtful && work->unknown_at == NEVER)
+		end = span_after(idle_from, work->ttl);
+	key_set_expiry(end, work->spent_ttl, &work->spent_at, &work->expires_at);
 }
 
 void
@@ -92,17 +101,14 @@ work_start(Entry *entry, const KeyCall *call, bool at_most_once)
 {
 	int64 last_fence = entry->exists ? entry->row.fence : 0;
 
-	entry->row = (KeyRow){.state = ROW_UNFINISHED,
-						  .origin = call->origin,
-						  .digest = call->digest,
-						  .run_id = store_random_uuid(),
-						  .written_at = entry->now,
-						  .expires_at = NEVER};
+	entry->row = store_new_row(ROW_UNFINISHED, call->origin, entry->now);
+	entry->row.digest = call->digest;
+	entry->row.run_id = store_random_uuid();
 	store_write_row(entry);
 	entry->work = (WorkRow){.id = entry->id,
 							.fence = call->origin == ORIGIN_LEASE ? last_fence : 0,
 							.run_id = entry->row.run_id,
-							.ttl = &call->ttl,
+							.request = (Stored *) key_request_to_keep(call),
 							.at_most_once = at_most_once,
 							.run_at = entry->now,
 							.lease_until = NEVER,
@@ -110,7 +116,29 @@ work_start(Entry *entry, const KeyCall *call, bool at_most_once)
 							.submitted_at = NEVER,
 							.first_due = NEVER,
 							.due_at = NEVER,
-							.deadline_at = NEVER};
+							.deadline_at = NEVER,
+							.unknown_at = NEVER};
+	work_set_lifetime(&entry->work, &call->lifetime);
+}
+
+/* What no policy has changed is stored as NULL, which keeps the usual row small. */
+void
+work_set_lifetime(WorkRow *work, const Lifetime *lifetime)
+{
+	work->ttl = &lifetime->ttl;
+	work->failure_ttl = memcmp(&lifetime->failure_ttl, &lifetime->ttl, sizeof(Interval)) != 0
+							? &lifetime->failure_ttl
+							: NULL;
+	work->spent_ttl = span_length(&lifetime->spent_ttl) > 0 ? &lifetime->spent_ttl : NULL;
+}
+
+void
+work_start_retry_clock(Entry *entry)
+{
+	const Interval *retry_for = policy_of(entry->id.scope)->retry_for;
+
+	/* NEVER would mean that there is no such policy, and let the key expire. */
+	entry->work.unknown_at = retry_for != NULL ? work_lease_end(entry->now, retry_for) : NEVER;
 }
 
 /* A lease_until of NEVER means that there is no lease, so the longest one ends a little sooner. */
@@ -133,6 +161,8 @@ work_grant(Entry *entry, const Interval *duration)
 	work->attempt += work->attempt < PG_INT32_MAX;
 	work->doubtful = work->at_most_once;
 	work->preempted = false;
+	if (work->unknown_at == NEVER)
+		work_start_retry_clock(entry);
 }
 
 /* Doubles with each attempt.  Its second half is random, so tasks that fail together spread out. */
@@ -149,6 +179,11 @@ void
 work_release(Entry *entry, const Release *release)
 {
 	WorkRow *work = &entry->work;
+
+	/* One attempt's word that it did nothing says nothing of those before it, but a settler's does.
+	 */
+	if (release->not_done && (work->doubtful || key_state(entry) == KEY_UNKNOWN))
+		work_start_retry_clock(entry);
 
 	work->run_at = entry->now;
 	if (release->retry_in != NULL)
@@ -172,11 +207,20 @@ finish_at(Entry *entry, const Outcome *outcome, TimestampTz time, int64 fence)
 	KeyCall call = {.id = entry->id,
 					.origin = entry->row.origin,
 					.digest = entry->row.digest,
-					.ttl = *work->ttl};
+					.lifetime = {*work->ttl, *failure_ttl_of(work),
+								 work->spent_ttl != NULL ? *work->spent_ttl : (Interval){0}}};
+	TimestampTz started_at = entry->row.written_at;
 
 	entry->row = key_finished_row(&call, outcome, time);
 	entry->row.run_id = work->run_id;
 	entry->row.fence = fence;
+	entry->row.started_at = started_at;
+	entry->row.attempt = work->attempt;
+	if (policy_of(entry->id.scope)->keep_request)
+	{
+		entry->row.request = work->request;
+		entry->row.steps = work->steps;
+	}
 	store_write_row(entry);
 
 	work->holds_lane = false;
@@ -191,6 +235,7 @@ finish_at(Entry *entry, const Outcome *outcome, TimestampTz time, int64 fence)
 	work->doubtful = false;
 	work->lease_until = work->stops_at = work->due_at = NEVER;
 	work->expires_at = entry->row.expires_at;
+	work->spent_at = entry->row.spent_at;
 	store_write_work(entry);
 }
 
@@ -219,9 +264,9 @@ work_catch_up(Entry *entry)
 		store_delete_work(entry);
 	else if (state == KEY_MISSING)
 		key_delete(entry);
-	else if (state == KEY_FAILED && entry->row.state == ROW_UNFINISHED)
+	else if (key_is_used(state) && entry->row.state == ROW_UNFINISHED && entry->work.queue != NULL)
 		work_stop(entry, NULL);
-	else if (state == KEY_UNKNOWN && entry->work.stage == STAGE_TAKEN)
+	else if (state == KEY_UNKNOWN && entry->work.stage != STAGE_UNKNOWN)
 		work_save(entry);
 	return !entry->has_work || entry->work.stage == STAGE_FAILED;
 }

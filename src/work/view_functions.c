@@ -23,12 +23,15 @@ idempotency_work_state(PG_FUNCTION_ARGS)
 	Entry entry = {.now = arg_time(fcinfo, 0),
 				   .exists = true,
 				   .row = {.state = failed ? ROW_FAILED : ROW_UNFINISHED,
-						   .expires_at = failed ? arg_time(fcinfo, 5) : NEVER},
+						   .expires_at = failed ? arg_time(fcinfo, 5) : NEVER,
+						   .spent_at = NEVER},
 				   .has_work = true,
 				   .work = {.queue = arg_given(fcinfo, 2) ? PG_GETARG_TEXT_PP(2) : NULL,
 							.lease_until = arg_time(fcinfo, 3),
 							.stops_at = arg_time(fcinfo, 4),
 							.expires_at = arg_time(fcinfo, 5),
+							.spent_at = NEVER,
+							.unknown_at = NEVER,
 							.doubtful = arg_bool(fcinfo, 6, false)},
 				   .changing = arg_bool(fcinfo, 7, false)};
 	KeyState state = key_state(&entry);

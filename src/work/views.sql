@@ -16,30 +16,41 @@ COMMENT ON FUNCTION idempotency._stop_result(timestamptz, timestamptz, jsonb) IS
 GRANT EXECUTE ON FUNCTION idempotency._work_state, idempotency._stop_result TO PUBLIC;
 
 CREATE VIEW idempotency._work_states AS
-SELECT w.*,
-       idempotency._work_state(
-           c.now, w.stage, w.queue, w.lease_until, w.stops_at, w.expires_at, w.doubtful,
-           CASE WHEN w.stops_at <= c.now THEN idempotency._is_changing(w.tableoid, w.ctid) END
-       ) COLLATE "default" AS state -- not the "C" of queue: an update can't change a view's collations
+SELECT fence, granted_by, lease_until, run_at, stops_at, expires_at, submitted_at, first_due, due_at,
+       deadline_at, ttl, deadline, attempt, max_attempts, priority, at_most_once, doubtful, preempted,
+       holds_lane, stage, run_id, scope, key, queue, lane, holder, required, stop_when, request, steps,
+       last_error,
+       CASE WHEN spent_at <= now AND coalesce(expires_at > now, true) THEN 'spent'
+            ELSE idempotency._work_state(
+                now, stage, queue, lease_until, stops_at, expires_at, doubtful OR unknown_at <= now,
+                CASE WHEN stops_at <= now THEN idempotency._is_changing(w.tableoid, w.ctid) END)
+       END COLLATE "default" AS state -- not the "C" of queue: an update can't change a view's collations
 FROM idempotency._work AS w, clock_timestamp() AS c(now);
 COMMENT ON VIEW idempotency._work_states IS 'private: each work row, with its state right now';
 
-CREATE VIEW idempotency.pending AS
+CREATE VIEW idempotency.pending WITH (security_barrier) AS
 SELECT scope, key, state, fence, run_id, attempt, lease_until, coalesce(steps, '{}') AS steps,
        last_error, queue, lane, CASE WHEN queue IS NOT NULL THEN priority END AS priority,
-       run_at, request
+       run_at, request, holder
 FROM idempotency._work_states
-WHERE state NOT IN ('expired', 'failed');
+WHERE state NOT IN ('expired', 'failed', 'spent') AND idempotency._may_see(scope);
 COMMENT ON VIEW idempotency.pending IS 'unfinished leases and tasks';
 
-CREATE VIEW idempotency.failures AS
-SELECT k.scope, k.key, k.result, w.request, k.written_at AS failed_at
+CREATE VIEW idempotency.failures WITH (security_barrier) AS
+SELECT k.scope, k.key, k.result, coalesce(w.request, k.kept_request) AS request, k.written_at AS failed_at,
+       w.queue, k.run_id, coalesce(w.attempt, k.work_attempt::integer) AS attempt,
+       coalesce(w.steps, k.kept_steps, '{}') AS steps,
+       -- A stopped task has no fence.  A worker's own result could have a member "stopped" too.
+       CASE WHEN k.origin = 't' AND k.fence IS NULL THEN k.result ->> 'stopped' ELSE 'failed' END AS reason
 FROM idempotency.keys AS k LEFT JOIN idempotency._work AS w USING (scope, key)
-WHERE k.state = 'f' AND coalesce(k.expires_at > clock_timestamp(), true)
+WHERE k.state = 'f' AND coalesce(least(k.spent_at, k.expires_at) > clock_timestamp(), true)
+  AND idempotency._may_see(k.scope)
 UNION ALL
 -- Tasks that have met a stop condition, which no take has written down yet.
-SELECT scope, key, idempotency._stop_result(stops_at, deadline_at, last_error), request, stops_at
+SELECT scope, key, idempotency._stop_result(stops_at, deadline_at, last_error), request, stops_at,
+       queue, run_id, attempt, coalesce(steps, '{}'),
+       idempotency._stop_result(stops_at, deadline_at, NULL) ->> 'stopped'
 FROM idempotency._work_states
-WHERE state = 'failed' AND stage <> 'f';
+WHERE state = 'failed' AND stage <> 'f' AND idempotency._may_see(scope);
 COMMENT ON VIEW idempotency.failures IS 'failed keys and stopped tasks that have not expired';
 

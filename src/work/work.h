@@ -15,11 +15,18 @@ typedef struct Release
 	const Interval *retry_in; /* NULL: at once for a lease, after a backoff for a task */
 	Jsonb *error;
 	bool doubtful; /* the work may have happened, so the key becomes "unknown" */
+	bool not_done; /* the caller says outright that it has not */
 	bool refund;   /* give the attempt back, and skip the backoff */
 } Release;
 
 /* transitions.c.  Writes a new lease's or task's key row, and prepares its row for work_save. */
 extern void work_start(Entry *entry, const KeyCall *call, bool at_most_once);
+
+/* Gives the work row the lifetime that the key is to have once it is over. */
+extern void work_set_lifetime(WorkRow *work, const Lifetime *lifetime);
+
+/* Starts the time after which the policy retry_for allows no more attempts. */
+extern void work_start_retry_clock(Entry *entry);
 
 /* Begins an attempt, under a new fence.  The caller saves it. */
 extern void work_grant(Entry *entry, const Interval *duration);
@@ -54,7 +61,8 @@ typedef enum FenceStatus
 	FENCE_HOLDS,
 	FENCE_RELEASED,
 	FENCE_COMPLETED,
-	FENCE_FAILED
+	FENCE_FAILED,
+	FENCE_SPENT
 } FenceStatus;
 
 /* Locks the key.  Raises ID003 unless the fence holds it, or has the status "tolerated". */
@@ -72,7 +80,10 @@ extern bool lease_arg_at_most_once(FunctionCallInfo fcinfo, int n);
 /* Their "require" argument, or NULL. */
 extern const Stored *lease_arg_required(FunctionCallInfo fcinfo, int n, const KeyId *id);
 
-/* take.c.  Whether an urgent task waits that this running one should make way for. */
+/* take.c.  Adds a key that has just been granted to the result of take or take_key. */
+extern void take_add_result(FunctionCallInfo fcinfo, const Entry *entry);
+
+/* Whether an urgent task waits that this running one should make way for. */
 extern bool take_would_preempt(const WorkRow *running, TimestampTz now);
 
 #endif

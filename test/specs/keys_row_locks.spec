@@ -32,6 +32,8 @@ setup
 		RETURN answer;
 	EXCEPTION WHEN OTHERS THEN
 		GET STACKED DIAGNOSTICS answer = PG_EXCEPTION_DETAIL;
+		answer := coalesce((SELECT replace(answer, 'process ' || pid, 'session ' || split_part(application_name, '/', 3))
+			FROM pg_stat_activity WHERE answer LIKE '%process ' || pid || '.'), answer);
 		RETURN SQLSTATE || ' ' || SQLERRM || ': ' || answer;
 	END $$;
 }

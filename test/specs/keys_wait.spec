@@ -8,6 +8,8 @@ setup
 		EXECUTE 'SELECT r::text FROM idempotency.' || call || ' r' INTO answer;
 	EXCEPTION WHEN OTHERS THEN
 		GET STACKED DIAGNOSTICS answer = PG_EXCEPTION_DETAIL;
+		answer := coalesce((SELECT replace(answer, 'process ' || pid, 'session ' || split_part(application_name, '/', 3))
+			FROM pg_stat_activity WHERE answer LIKE '%process ' || pid || '.'), answer);
 		answer := concat_ws(': ', SQLSTATE || ' ' || SQLERRM, regexp_replace(nullif(answer, ''), ' at .*', ' at TIME.'));
 	END $$;
 }

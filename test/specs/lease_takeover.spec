@@ -9,6 +9,8 @@ setup
 		RETURN (SELECT (claimed, attempt, result) FROM idempotency.lease('takeover', 'k', '1 hour', wait => wait));
 	EXCEPTION WHEN OTHERS THEN
 		GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+		detail := coalesce((SELECT replace(detail, 'process ' || pid, 'session ' || split_part(application_name, '/', 3))
+			FROM pg_stat_activity WHERE detail LIKE '%process ' || pid || '.'), detail);
 		-- Through SPI, PostgreSQL finds the conflict first, and reports it in its own words.
 		message := regexp_replace(SQLERRM,
 			'^could not serialize access due to concurrent update$|^idempotency key "k" .* changed after .* snapshot$',
