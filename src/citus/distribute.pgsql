@@ -1,5 +1,5 @@
 -- The PL/pgSQL block behind distribute().  Its caller begins it by declaring move_keys,
--- share_policies and grant_tables.  With all false, it only copies the grants on views.
+-- share_policies and grant_tables.  With all false, it only copies the grants on what is not distributed.
 -- search_path is fixed.
 --
 -- Every node makes its own copy of an extension's tables, so Citus neither replaces a worker's
@@ -10,7 +10,7 @@
     on_workers constant text =
         'BEGIN SET LOCAL lock_timeout = ''10s''; SET LOCAL search_path = pg_catalog, pg_temp; %s; END';
     problem text;
-    on_views boolean;
+    is_local boolean;
     grants text;
 BEGIN
     IF move_keys THEN
@@ -88,8 +88,8 @@ BEGIN
         PERFORM truncate_local_data_after_distributing_table('idempotency._policies');
     END IF;
 
-    FOR on_views, grants IN
-        SELECT c.relkind = 'v',
+    FOR is_local, grants IN
+        SELECT c.oid NOT IN (SELECT logicalrelid FROM pg_dist_partition),
                string_agg(format('GRANT %s ON %s TO %s%s', a.privilege_type, c.oid::regclass,
                    CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
                    CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END), '; ')
@@ -99,11 +99,12 @@ BEGIN
         CROSS JOIN aclexplode(c.relacl) AS a
         WHERE e.extname = 'idempotency' AND d.deptype = 'e'
           AND a.grantor = c.relowner AND a.grantee <> c.relowner
-          AND (c.relkind = 'v' OR (grant_tables AND c.relname IN ('keys', '_work', '_policies')))
+          AND c.relname <> '_lane_checks'
+          AND (grant_tables OR c.oid NOT IN (SELECT logicalrelid FROM pg_dist_partition))
         GROUP BY 1 ORDER BY 1 DESC
     LOOP
         -- Citus passes a GRANT on a distributed table to the workers itself.
-        IF NOT on_views THEN
+        IF NOT is_local THEN
             EXECUTE grants;
             CONTINUE;
         END IF;
