@@ -7,12 +7,14 @@ SET IntervalStyle = postgres;
 
 -- Lets time pass for a scope, by moving its stored times back.
 CREATE PROCEDURE pg_temp.pass(scope text, span interval) LANGUAGE sql AS $$
-    UPDATE keys SET expires_at = expires_at - span, written_at = written_at - span
+    UPDATE keys SET expires_at = expires_at - span, written_at = written_at - span,
+        spent_at = spent_at - span, work_started_at = work_started_at - span
     WHERE scope = pass.scope;
     UPDATE _work SET lease_until = lease_until - span, run_at = run_at - span,
         stops_at = stops_at - span, expires_at = expires_at - span,
         submitted_at = submitted_at - span, first_due = first_due - span,
-        due_at = due_at - span, deadline_at = deadline_at - span
+        due_at = due_at - span, deadline_at = deadline_at - span,
+        spent_at = spent_at - span, unknown_at = unknown_at - span
     WHERE scope = pass.scope;
 $$;
 

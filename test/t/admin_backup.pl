@@ -1,8 +1,9 @@
-# Keys survive a dump and restore, logical replication and pg_upgrade.
+# Keys, policies and grants survive a dump and restore, logical replication and pg_upgrade.
 use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(command_ok slurp_file);
+use Session;
 use Specimens qw(create_tables add_specimens check_specimens);
 use Test::More;
 use TestNode qw(init_node start_node);
@@ -26,6 +27,26 @@ sub send_keyed
 		SQL
 }
 
+# The roles are made in another order on each server, so the dropped one's OID is a live one's there.
+$source->safe_psql('postgres', 'CREATE ROLE dropped; CREATE ROLE tenant');
+$copy->safe_psql('postgres', 'CREATE ROLE tenant; CREATE ROLE dropped');
+
+sub check_scopes
+{
+	my ($node, $database, $name) = @_;
+	my $session = Session->new($node, database => $database);
+
+	return is($session->ask(<<~'SQL'), 'tenant|shop/own shop/own|spent ID010 42501 t 05:00:00', "$name: scopes");
+		SELECT grantee, scope FROM access;
+		SET ROLE tenant;
+		SELECT scope, state FROM stats;
+		SELECT claim('shop/own', 'late');
+		SELECT lookup('shop/other', 'k');
+		SELECT once('shop/own', 'new');
+		SELECT (shown ->> 'expires_at')::timestamptz - (shown ->> 'finished_at')::timestamptz FROM inspect('shop/own', 'new') AS shown;
+		SQL
+}
+
 my $publisher = $source->connstr('postgres');
 $source->safe_psql('postgres', 'CREATE PUBLICATION everything FOR ALL TABLES');
 $source->safe_psql('postgres', "SELECT idempotency.once('early', 'k', ttl => '1us')");
@@ -35,8 +56,21 @@ $copy->wait_for_subscription_sync($source, 'follower');
 
 is($source->safe_psql('postgres', 'CALL idempotency.purge()'), 1, 'a published table is purged');
 my $replay = send_keyed($source, 'postgres') =~ s/t$/f/r;
+my $subscriber = Session->new($copy);
+$subscriber->query(q{SELECT grant_scope('tenant', 'shop/mark'); DELETE FROM _grants; SELECT lookup('shop', 'k', '1')});
+$source->safe_psql('postgres', <<~'SQL');
+	SET search_path = idempotency;
+	SELECT grant_scope('tenant', 'shop/own'), grant_scope('dropped', 'shop/other');
+	SELECT configure('shop', ttl => '5 hours', spent_ttl => '1000 years');
+	SELECT once('shop/own', 'late', ttl => '1 us'), once('shop/other', 'k');
+	DROP OWNED BY dropped;
+	DROP ROLE dropped;
+	SQL
 my $known = add_specimens($source);
 $source->wait_for_catchup('follower');
+is($subscriber->ask(q{BEGIN; SELECT once('shop', 'k'); SELECT expires_at < now() + '1 day' FROM lookup('shop', 'k'); ROLLBACK}),
+	't t', "a policy reaches the subscriber's open sessions");
+$subscriber->quit;
 
 my $directory = PostgreSQL::Test::Utils::tempdir();
 for my $format (qw(plain custom))
@@ -53,7 +87,19 @@ for my $format (qw(plain custom))
 	command_ok([ @restore, $target ], "$format: restore");
 	check_specimens($copy, $format, $known, $format);
 	is(send_keyed($copy, $format), $replay, "$format: a keyed statement replays");
+	check_scopes($copy, $format, $format);
 }
+
+# Here the schema comes without the grants' rows, and another tenant's keys come later.
+$copy->safe_psql('postgres', 'CREATE DATABASE empty');
+command_ok([ 'pg_restore', '--schema-only', '--dbname=' . $copy->connstr('empty'), "$directory/custom" ], 'schema only');
+is(Session->new($copy, database => 'empty')->ask(<<~'SQL'), 't t 0 42501', 'the tenant then sees nothing');
+	SELECT once('shop/other', 'k');
+	SELECT once('shop/own', 'k');
+	SET ROLE tenant;
+	SELECT count(*) FROM stats;
+	SELECT lookup('shop/own', 'k');
+	SQL
 
 # Two rounds of the worker, seen in another database, leave the subscriber's expired key alone.
 $copy->append_conf('postgresql.conf', "idempotency.purge_interval = '1s'");
@@ -113,5 +159,6 @@ chdir '/' or die "cannot leave $directory: $!";
 $new->start;
 check_specimens($new, 'postgres', $known, 'upgraded');
 is(send_keyed($new, 'postgres'), $replay, 'upgraded: a keyed statement replays');
+check_scopes($new, 'postgres', 'upgraded');
 
 done_testing();
