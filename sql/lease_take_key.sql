@@ -52,6 +52,14 @@ SELECT FROM submit('tk/task', 't', max_attempts => 2, on_lapse => 'stop'), take(
 SELECT release(scope, key, fence, '0', outcome_unknown => false) FROM take_key('tk/task', 't', '1 hour', true);
 SELECT attempt FROM take('tk/task', '1 hour');
 
+-- Nor is it given one back.  Neither a report nor cancel removes the doubt.
+SELECT submit('tk/poll', 't', priority => 1, on_lapse => 'stop', stop_when => '{"ok": true}') \gset
+SELECT FROM take('tk/poll', '1 us');
+SELECT FROM submit('tk/poll', 'urgent', priority => 100);
+SELECT cancel(scope, key), report(scope, key, fence, '{"ok": false}') FROM take_key('tk/poll', 't', '1 hour', true);
+SELECT (renew(scope, key, fence, '1 hour')).preempted, release(scope, key, fence) FROM take_key('tk/poll', 't', '1 hour', true);
+SELECT state, attempt FROM pending WHERE (scope, key) = ('tk/poll', 't');
+
 -- abandon frees the key for another request, but only for its holder.
 SELECT fence FROM lease('tk', 'typo', '1 hour', '"wrong"') \gset
 SELECT abandon('tk', 'typo', :fence - 1); :code

@@ -17,7 +17,8 @@ SELECT complete('erase', 'claim', :'large', body => 'PERSONAL') IS NULL FROM cla
 SELECT FROM increment('erase', 'increment', 'totals', '{"id": "PERSONAL"}', '{"n": 1}');
 SELECT fence FROM lease('erase', 'lease', '1 hour', '"PERSONAL"', holder => 'PERSONAL') \gset
 SELECT checkpoint('erase', 'lease', :fence, 'PERSONAL'), fail('erase', 'lease', '"PERSONAL"', :fence);
-SELECT FROM submit('erase', 'stopped', :'large', max_attempts => 1, stop_when => '{"PERSONAL": 1}', require => '{PERSONAL}');
+SELECT FROM submit('erase', 'stopped', :'large', max_attempts => 1, stop_when => '{"PERSONAL": 1}', require => '{PERSONAL}',
+                   lane => 'PERSONAL');
 SELECT checkpoint(scope, key, fence, 'step', request) IS NULL FROM take('erase', '1 hour');
 SELECT FROM submit('erase', 'cancelled', '"PERSONAL"'), cancel('erase', 'cancelled');
 SELECT once('erase', 'expired', '"PERSONAL"', ttl => '1 hour');

@@ -14,6 +14,7 @@ END $$;
 -- It says whether anything changed, and states the whole policy each time.
 SELECT configure('pol', ttl => '10 hours', failure_ttl => '1 hour');
 SELECT configure('pol', ttl => '600 minutes', failure_ttl => '1 hour');
+SELECT configure('pol/a', ttl => '30 days'), configure('pol/a', ttl => '720 hours'), configure('pol/a', ttl => '1 month');
 SELECT configure('pol/a', ttl => '20 hours', notify => true), configure('pol/a', ttl => '20 hours');
 SELECT configure('pol/a/b', failure_ttl => '3 hours'), configure('pol/none');
 SELECT * FROM policies ORDER BY scope;

@@ -55,8 +55,9 @@ SELECT state, keys FROM stats WHERE scope = 'spent' ORDER BY 1;
 SELECT key FROM pending WHERE scope = 'spent' UNION ALL SELECT key FROM failures WHERE scope = 'spent'
 UNION ALL SELECT key FROM increments WHERE scope = 'spent';
 
--- purge frees the outcomes, and no answer changes but for the wording of a time.
-CREATE TEMP TABLE earlier AS SELECT call, left(try, 5) AS answer FROM answers;
+-- purge frees the outcomes, and no answer changes.
+CREATE TEMP TABLE earlier AS TABLE answers;
+CREATE TEMP TABLE earlier_stats AS SELECT * FROM stats WHERE scope = 'spent';
 CREATE TEMP TABLE earlier_standings AS TABLE standings;
 CREATE TEMP VIEW stored AS
 SELECT count(*) AS keys, count(result) AS results, count(kept_request) AS requests, count(detail) AS details,
@@ -65,7 +66,8 @@ FROM keys WHERE scope = 'spent';
 TABLE stored;
 CALL purge() \gset
 TABLE stored;
-SELECT call, left(try, 5) FROM answers EXCEPT TABLE earlier;
+TABLE answers EXCEPT TABLE earlier;
+TABLE earlier_stats EXCEPT TABLE stats;
 TABLE standings EXCEPT TABLE earlier_standings;
 TABLE totals;
 

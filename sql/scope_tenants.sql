@@ -116,6 +116,13 @@ SELECT once('news', 'second');
 SELECT once('shop/acme', 'second'); :code
 RESET ROLE;
 
+-- The right to read every scope takes none of its own away, and gives it no others to write.
+BEGIN;
+SELECT grant_access('regress_renamed', read_only => true);
+SET ROLE regress_renamed;
+SELECT once('news', 'third'), (lookup('shop/bolt', 'paid')).state, left(pg_temp.try($$SELECT once('shop/bolt', 'k')$$), 5);
+ROLLBACK;
+
 -- Without its rows, as after a restore of the schema alone, the role sees nothing.
 BEGIN;
 DELETE FROM _grants;

@@ -64,3 +64,15 @@ SELECT cancel('stop', 'running'), cancel('stop', 'queued'), cancel('stop', 'queu
 SELECT * FROM pg_temp.with_fence('stop', 'running', :fence) \gx
 SELECT key, state, result FROM lookup_batch('stop', '{running,queued}');
 SELECT pg_temp.taken('stop'), retry('stop', 'queued'), pg_temp.taken('stop');
+
+-- A transaction's own locks on a stopped task, from two savepoints, don't make it look busy.
+SELECT submitted FROM submit('own locks', 'k', deadline => '1 hour');
+CALL pg_temp.pass('own locks', '2 hours');
+BEGIN;
+SELECT key FROM _work WHERE scope = 'own locks' FOR SHARE;
+SAVEPOINT a;
+SELECT key FROM _work WHERE scope = 'own locks' FOR UPDATE;
+ROLLBACK TO a;
+SELECT state FROM lookup('own locks', 'k');
+ROLLBACK;
+SELECT forget('own locks', 'k');

@@ -12,6 +12,7 @@ BEGIN
         ADD IF NOT EXISTS kept_request jsonb, ADD IF NOT EXISTS kept_steps jsonb';
     EXECUTE 'ALTER TABLE idempotency._work
         ADD IF NOT EXISTS spent_at timestamptz, ADD IF NOT EXISTS unknown_at timestamptz,
-        ADD IF NOT EXISTS failure_ttl interval, ADD IF NOT EXISTS spent_ttl interval';
+        ADD IF NOT EXISTS failure_ttl interval, ADD IF NOT EXISTS spent_ttl interval,
+        ADD IF NOT EXISTS settling boolean';
 END $$;
 

@@ -14,13 +14,18 @@
 #include "common/sql.h"
 #include "keys/keys.h"
 
+/* A month compares equal to 30 days, but a key's times follow the calendar. */
+#define MEANING(policy) \
+	"(ARRAY(SELECT (span, date_trunc('month', span)) FROM unnest(ARRAY[" policy ".ttl, " policy \
+	".failure_ttl, " policy ".spent_ttl, " policy ".retry_for]) AS span), " policy \
+	".keep_request, " policy ".notify)"
+
 /* The arguments are in the order of the table's columns.  search_path is fixed. */
 #define WRITE_POLICY \
 	"INSERT INTO idempotency._policies AS p VALUES ($1, $2, $3, $4, $5, $6, $7) " \
 	"ON CONFLICT (scope) DO UPDATE SET ttl = $2, failure_ttl = $3, spent_ttl = $4, " \
 	"    retry_for = $5, keep_request = $6, notify = $7 " \
-	"WHERE (p.ttl, p.failure_ttl, p.spent_ttl, p.retry_for, p.keep_request, p.notify) " \
-	"    IS DISTINCT FROM ($2, $3, $4, $5, $6, $7)"
+	"WHERE " MEANING("p") " IS DISTINCT FROM " MEANING("excluded")
 
 static text *
 arg_scope_or_all(FunctionCallInfo fcinfo)

@@ -61,6 +61,15 @@ refuse_table_privileges(Oid role)
 				"Call idempotency.revoke_access for it, or for the role that it has them from."));
 }
 
+/* A view's privileges must fit in one page of the catalog, and GRANT only says "row is too big". */
+static void
+explain_limit(void *unused)
+{
+	if (geterrcode() == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		errhint("PostgreSQL can grant a view to only about 2,000 roles. Members of a confined role "
+				"don't count, and one role can serve many tenants.");
+}
+
 /* Returns whether the role lacked any of them. */
 static bool
 grant_privileges(Oid role)
@@ -68,6 +77,9 @@ grant_privileges(Oid role)
 	const SPITupleTable *missing =
 		ask_about(role, "SELECT format('GRANT %s ON %s TO %s', privilege, object, $1), privilege "
 						"FROM (TABLE needed EXCEPT SELECT privilege, object FROM held) AS missing");
+	ErrorContextCallback context = {error_context_stack, explain_limit};
+
+	error_context_stack = &context;
 
 	for (uint64 i = 0; i < missing->numvals; i++)
 	{
@@ -76,6 +88,7 @@ grant_privileges(Oid role)
 			(void) delete_scopes(role);
 		(void) sql_run(SPI_getvalue(missing->vals[i], missing->tupdesc, 1), 0, NULL, NULL);
 	}
+	error_context_stack = context.previous;
 	return missing->numvals > 0;
 }
 

@@ -18,6 +18,19 @@ lock_to_write(const KeyId *id, Entry *entry)
 	return key_lock(id, WAIT_FOREVER, 0, entry);
 }
 
+/* The same, but a task that time has stopped is first written down, so that its lane moves on. */
+static KeyState
+lock_outcome(const KeyId *id, Entry *entry)
+{
+	KeyState state = lock_to_write(id, entry);
+
+	if (!key_is_used(state) || entry->row.state != ROW_UNFINISHED || entry->work.queue == NULL)
+		return state;
+	work_stop(entry, NULL);
+	lane_unlock_task(entry);
+	return lock_to_write(id, entry);
+}
+
 /* Counts the key unless it had expired, since that is forgotten already, purged or not. */
 static void
 forget(const KeyId *id, void *count)
@@ -63,7 +76,7 @@ idempotency_redact(PG_FUNCTION_ARGS)
 {
 	KeyId id = key_arg_id(fcinfo);
 	Entry entry;
-	KeyState state = lock_to_write(&id, &entry);
+	KeyState state = lock_outcome(&id, &entry);
 	bool erases = state != KEY_MISSING && entry.row.state != ROW_REDACTED;
 
 	if (erases && !key_is_used(state))
@@ -115,15 +128,10 @@ idempotency_set_ttl(PG_FUNCTION_ARGS)
 	KeyId id = key_arg_id(fcinfo);
 	const Interval *ttl = arg_duration(fcinfo, 2, "ttl");
 	Entry entry;
-	bool finished = key_is_finished(lock_to_write(&id, &entry));
-	bool just_stopped = finished && entry.row.state == ROW_UNFINISHED;
+	bool finished = key_is_finished(lock_outcome(&id, &entry));
 
-	if (just_stopped)
-		work_stop(&entry, NULL);
 	if (finished)
 		move_ttl(&entry, span_after(entry.now, ttl));
-	if (just_stopped)
-		lane_unlock_task(&entry);
 	store_unlock(&entry);
 	PG_RETURN_BOOL(finished);
 }

@@ -12,7 +12,7 @@ held (privilege, object, grantor) AS (
     FROM (SELECT name::text, relowner, relacl FROM relations
           UNION ALL
           SELECT 'SCHEMA idempotency', nspowner, nspacl FROM pg_namespace WHERE nspname = 'idempotency')
-         AS each_object (object, owner, acl), aclexplode(acl)
+         AS each_object (object, owner, acl), aclexplode(acl[:]) -- the slice decompresses it once
     WHERE grantee = $1 AND grantee <> owner
       AND privilege_type IN ('USAGE', 'SELECT', 'INSERT', 'UPDATE', 'DELETE', 'REFERENCES')),
 needed (privilege, object) AS (

@@ -13,7 +13,7 @@ SQL_ENTRY_POINT(idempotency_counters);
 Datum
 idempotency_counters(PG_FUNCTION_ARGS)
 {
-	store_refuse_confined("read idempotency counters");
+	store_refuse_confined("read idempotency counters", false);
 	counters_report(fcinfo);
 	return (Datum) 0;
 }

@@ -9,7 +9,8 @@ FROM (SELECT k.scope,
                   ELSE coalesce(w.state, 'unknown')
              END AS state,
              -- A stopped task dates from its stop, whether or not that has been written down.
-             coalesce(CASE WHEN w.state IN ('failed', 'spent', 'expired') THEN w.stops_at END,
+             coalesce(CASE WHEN k.state = 'u' AND w.state IN ('failed', 'spent', 'expired')
+                           THEN least(w.stops_at, w.spent_at) END,
                       k.written_at, k.expires_at - interval '168 hours') AS since
       FROM idempotency.keys AS k LEFT JOIN idempotency._work_states AS w USING (scope, key)
       WHERE k.state <> 'p' AND idempotency._may_see(k.scope)) AS each_key

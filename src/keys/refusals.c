@@ -29,11 +29,12 @@ key_request_matches(const Entry *entry, const KeyCall *call)
 static char *
 describe_use(const Entry *entry)
 {
+	if (key_state(entry) == KEY_SPENT)
+		return psprintf("It ended at %s.", timestamptz_to_str(key_spent_row(entry).written_at));
 	return psprintf("It was %s at %s.",
-					entry->row.state == ROW_UNFINISHED	? "first used"
-					: entry->row.state == ROW_FAILED	? "failed"
-					: entry->row.state == ROW_COMPLETED ? "completed"
-														: "last used",
+					entry->row.state == ROW_UNFINISHED ? "first used"
+					: entry->row.state == ROW_FAILED   ? "failed"
+													   : "completed",
 					timestamptz_to_str(entry->row.written_at));
 }
 

@@ -22,32 +22,31 @@ static ScopeMap grants = {TABLE_GRANTS, sizeof(ScopeGrant)};
 static Oid *marked;
 static int marked_count;
 
-static bool
-has_privilege(Oid relid, Oid role, AclMode privilege)
+static AclMode
+privileges_on(Oid relid, Oid role, AclMode wanted)
 {
-	bool dropped = false;
-
-	return pg_class_aclcheck_ext(relid, role, privilege, &dropped) == ACLCHECK_OK;
+	return OidIsValid(relid) ? pg_class_aclmask(relid, role, wanted, ACLMASK_ALL) : 0;
 }
 
 bool
-store_confines(Oid role)
+store_confines(Oid role, bool write)
 {
 	static uint64 known_in;
 	static Oid known_role;
-	static bool confined;
+	static AclMode lacks; /* on the key table, if the role has the mark */
 	const ScopeCatalog *catalog = scope_catalog();
 
 	if (role != known_role || known_in != catalog->generation)
 	{
-		ScopeCatalog now = *catalog;
+		ScopeCatalog seen = *catalog;
+		AclMode missing = WRITER_PRIVILEGES & ~privileges_on(seen.keys, role, WRITER_PRIVILEGES);
 
-		confined = OidIsValid(now.confined) && !has_privilege(now.keys, role, ACL_SELECT) &&
-				   has_privilege(now.confined, role, ACL_REFERENCES);
+		lacks =
+			missing != 0 && privileges_on(seen.confined, role, ACL_REFERENCES) != 0 ? missing : 0;
 		known_role = role;
-		known_in = now.generation;
+		known_in = seen.generation;
 	}
-	return confined;
+	return write ? lacks != 0 : (lacks & ACL_SELECT) != 0;
 }
 
 static void
@@ -115,20 +114,20 @@ access_require_grant(const text *scope, bool write)
 bool
 store_scope_is_open(const text *scope, bool write)
 {
-	return !store_confines(GetUserId()) || access_is_granted(GetUserId(), scope, write);
+	return !store_confines(GetUserId(), write) || access_is_granted(GetUserId(), scope, write);
 }
 
 void
 store_require_scope(const text *scope, bool write)
 {
-	if (store_confines(GetUserId()))
+	if (store_confines(GetUserId(), write))
 		access_require_grant(scope, write);
 }
 
 void
-store_refuse_confined(const char *action)
+store_refuse_confined(const char *action, bool write)
 {
-	if (store_confines(GetUserId()))
+	if (store_confines(GetUserId(), write))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to %s", action),
 				errdetail("That concerns every scope, and role \"%s\" is confined to its own.",

@@ -42,8 +42,10 @@ direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapsho
 {
 	ItemPointer tid = table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid;
 
-	/* Only a writer uses a snapshot that is not MVCC.  It keeps the index locked to write. */
-	bool writing = !IsMVCCSnapshot(snapshot);
+	/* A writer keeps the index locked, to write it next.  No reader searches in one of these ways.
+	 */
+	bool writing =
+		snapshot == SnapshotSelf || (snapshot->snapshot_type == SNAPSHOT_DIRTY && durably);
 	Relation index =
 		index_open(tables_primary_key(relation), writing ? RowExclusiveLock : AccessShareLock);
 	IndexScanDesc scan = compat_index_beginscan(relation, index, snapshot, 2);

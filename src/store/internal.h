@@ -13,6 +13,7 @@
 #include "store/walk.h"
 
 #define MAX_COLUMNS 40
+#define WRITER_PRIVILEGES (ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_DELETE)
 
 /* The columns of "keys" that every row has, up to "result". */
 #define KEY_LEADING_COLUMNS 8

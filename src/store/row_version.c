@@ -28,11 +28,17 @@ row_version_is_changing(Relation relation, ItemPointer tid)
 	{
 		Buffer buffer = ((BufferHeapTupleTableSlot *) slot)->buffer;
 		HeapTuple tuple = ExecFetchSlotHeapTuple(slot, false, NULL);
+		bool is_locked = TransactionIdIsValid(row_version_locker(slot));
+		TM_Result result;
 
+		/* This transaction's own locks can add up to a multixact too, across savepoints. */
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		changing = HeapTupleSatisfiesUpdate(tuple, GetCurrentCommandId(false), buffer) != TM_Ok &&
-				   ((tuple->t_data->t_infomask & HEAP_XMAX_IS_MULTI) != 0 ||
-					!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(tuple->t_data)));
+		result = HeapTupleSatisfiesUpdate(tuple, GetCurrentCommandId(false), buffer);
+		if (tuple->t_data->t_infomask & HEAP_XMAX_IS_MULTI)
+			changing = is_locked || result == TM_Updated || result == TM_Deleted;
+		else
+			changing = result != TM_Ok && !TransactionIdIsCurrentTransactionId(
+											  HeapTupleHeaderGetRawXmax(tuple->t_data));
 		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 	}
 	ExecDropSingleTupleTableSlot(slot);
@@ -113,7 +119,7 @@ is_hidden(Relation work, ItemPointer tid)
 	TupleTableSlot *slot;
 	bool hidden = true;
 
-	if (!store_confines(GetUserId()))
+	if (!store_confines(GetUserId(), false))
 		return false;
 	slot = table_slot_create(work, NULL);
 	if (table_tuple_fetch_row_version(work, tid, GetActiveSnapshot(), slot))

@@ -76,6 +76,7 @@ static const Field work_fields[] = {
 	{TIMESTAMPTZOID, offsetof(WorkRow, unknown_at)},
 	{INTERVALOID, offsetof(WorkRow, failure_ttl)},
 	{INTERVALOID, offsetof(WorkRow, spent_ttl)},
+	{BOOLOID, offsetof(WorkRow, settling)},
 };
 
 static const Field lane_check_fields[] = {
@@ -106,7 +107,7 @@ static const struct
 	int added;
 } row_fields[] = {
 	[TABLE_KEYS] = {key_fields, lengthof(key_fields), 5},
-	[TABLE_WORK] = {work_fields, lengthof(work_fields), 4},
+	[TABLE_WORK] = {work_fields, lengthof(work_fields), 5},
 	[TABLE_LANE_CHECKS] = {lane_check_fields, lengthof(lane_check_fields)},
 	[TABLE_POLICIES] = {policy_fields, lengthof(policy_fields)},
 	[TABLE_GRANTS] = {grant_fields, lengthof(grant_fields)},
@@ -214,7 +215,7 @@ store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, int extra,
 				*field = (char) (nulls[i] ? '\0' : DatumGetChar(values[i]));
 				break;
 			case BOOLOID:
-				*(bool *) field = DatumGetBool(values[i]);
+				*(bool *) field = !nulls[i] && DatumGetBool(values[i]);
 				break;
 			default:
 				*(void **) field = nulls[i] ? NULL : DatumGetPointer(values[i]);

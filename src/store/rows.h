@@ -113,6 +113,7 @@ typedef struct WorkRow
 	TimestampTz unknown_at;
 	const Interval *failure_ttl;
 	const Interval *spent_ttl;
+	bool settling;
 } WorkRow;
 
 /* A lane is known by its queue and its own name. */

@@ -128,7 +128,7 @@ spi_begin(Relation relation)
 	SqlContext caller = {.settings = citus_pin_formats()};
 
 	GetUserIdAndSecContext(&caller.user, &caller.security);
-	if (store_confines(caller.user))
+	if (store_confines(caller.user, true))
 	{
 		SetUserIdAndSecContext(relation->rd_rel->relowner, caller.security |
 															   SECURITY_LOCAL_USERID_CHANGE |

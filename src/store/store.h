@@ -77,8 +77,8 @@ extern void store_check_keys(void);
 /* Raises 42501 or 25006 for a caller that could not write.  "id" may be NULL. */
 extern void store_require_writable(const KeyId *id);
 
-/* access.c.  Whether grant_scope limits a role to some scopes.  Reading "keys" lifts the limit. */
-extern bool store_confines(Oid role);
+/* access.c.  Whether a role reads, or writes, by grant_scope and not by table privileges. */
+extern bool store_confines(Oid role, bool write);
 
 /* False for a confined caller who has not been given this scope, or a queue of this name. */
 extern bool store_scope_is_open(const text *scope, bool write);
@@ -87,7 +87,7 @@ extern bool store_scope_is_open(const text *scope, bool write);
 extern void store_require_scope(const text *scope, bool write);
 
 /* Raises 42501 for a confined caller, since "action" concerns all scopes. */
-extern void store_refuse_confined(const char *action);
+extern void store_refuse_confined(const char *action, bool write);
 
 /* policy.c.  The policy that decides for a scope, or an empty one.  Copy what you need at once. */
 extern const Policy *policy_of(const text *scope);

@@ -36,7 +36,7 @@ store_is_swept_here(void)
 void
 store_sweep_begin(StoreSweep *sweep, bool anywhere)
 {
-	store_refuse_confined("purge");
+	store_refuse_confined("purge", true);
 	*sweep = (StoreSweep){.key_ranges = count_ranges(TABLE_KEYS),
 						  .ring = GetAccessStrategy(BAS_BULKREAD)};
 	sweep->ranges = sweep->key_ranges + count_ranges(TABLE_WORK);

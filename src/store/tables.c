@@ -29,7 +29,6 @@
 #include "store/internal.h"
 
 #define SCHEMA "idempotency"
-#define WRITER_PRIVILEGES (ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_DELETE)
 
 typedef struct Table
 {
@@ -252,7 +251,7 @@ check_privilege(TableId id, Relation relation, LOCKMODE mode)
 			pg_class_aclmask(table->relid, GetUserId(), WRITER_PRIVILEGES, ACLMASK_ALL);
 		table->role = GetUserId();
 	}
-	if (!tables_are_privileged(id, mode) && !store_confines(GetUserId()))
+	if (!tables_are_privileged(id, mode) && !store_confines(GetUserId(), mode != AccessShareLock))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for table idempotency.%s", table->name),
 				errhint("Have the extension's owner call idempotency.grant_access for role \"%s\".",

@@ -64,6 +64,7 @@ CREATE TABLE idempotency._work (
     unknown_at   timestamptz,      -- the end of retry_for
     failure_ttl  interval,         -- NULL: ttl
     spent_ttl    interval,
+    settling     boolean,          -- its last grant was to find out what happened
     PRIMARY KEY (key, scope)
 ) USING heap
   -- Dead entries at the head of a queue slow every take, however long the queue is.

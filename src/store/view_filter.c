@@ -68,29 +68,47 @@ add_calls(List *calls, const FuncExpr *call, Query *query)
 	return calls;
 }
 
-SQL_ENTRY_POINT(idempotency_may_see_support);
-
-Datum
-idempotency_may_see_support(PG_FUNCTION_ARGS)
+/*
+ * From PostgreSQL 16 on, a view's reader is recorded in the query above it, and nothing says which
+ * of that query's views is the one being planned.  So the readers of all of them must be allowed.
+ */
+static Expr *
+name_readers(const SupportRequestSimplify *request)
 {
-	const SupportRequestSimplify *request = (SupportRequestSimplify *) PG_GETARG_POINTER(0);
 	List *calls = NIL;
 
-	if (!IsA(request, SupportRequestSimplify) || request->root == NULL)
-		PG_RETURN_POINTER(NULL);
+	if (request->root == NULL)
+		return NULL;
 
 	/* The planner may ask again about a call that has been filled in already. */
 	if (!IsA(lsecond(request->fcall->args), Const) ||
 		lsecond_node(Const, request->fcall->args)->constvalue != ObjectIdGetDatum(InvalidOid))
-		PG_RETURN_POINTER(NULL);
+		return NULL;
 
 	for (const PlannerInfo *level = request->root; level != NULL && level->parse != NULL;
 		 level = level->parent_root)
 		calls = add_calls(calls, request->fcall, level->parse);
 	if (calls == NIL)
-		PG_RETURN_POINTER(NULL);
+		return NULL;
 	request->root->glob->dependsOnRole = true;
-	PG_RETURN_POINTER(make_ands_explicit(calls));
+	return make_ands_explicit(calls);
+}
+
+SQL_ENTRY_POINT(idempotency_may_see_support);
+
+Datum
+idempotency_may_see_support(PG_FUNCTION_ARGS)
+{
+	Node *request = (Node *) PG_GETARG_POINTER(0);
+
+	if (IsA(request, SupportRequestSimplify))
+		PG_RETURN_POINTER(name_readers((SupportRequestSimplify *) request));
+
+	/* Most readers see every row, and the planner would guess a third. */
+	if (!IsA(request, SupportRequestSelectivity))
+		PG_RETURN_POINTER(NULL);
+	((SupportRequestSelectivity *) request)->selectivity = 1;
+	PG_RETURN_POINTER(request);
 }
 
 /* A role with no privilege on the view counts as confined, so that a mistake shows nothing. */
@@ -100,7 +118,7 @@ limits_reader(Oid view, Oid reader)
 	bool dropped = false;
 
 	return OidIsValid(reader) &&
-		   (store_confines(reader) ||
+		   (store_confines(reader, false) ||
 			(pg_class_aclcheck_ext(view, reader, ACL_SELECT, &dropped) != ACLCHECK_OK &&
 			 pg_attribute_aclcheck_all(view, reader, ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK));
 }
@@ -119,7 +137,7 @@ idempotency_may_see(PG_FUNCTION_ARGS)
 		known = fcinfo->flinfo->fn_extra =
 			MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Readers));
 	if (known->current != GetUserId() || known->reader != reader)
-		*known = (Readers){GetUserId(), reader, store_confines(GetUserId()),
+		*known = (Readers){GetUserId(), reader, store_confines(GetUserId(), false),
 						   limits_reader(view, reader)};
 
 	PG_RETURN_BOOL(

@@ -28,7 +28,7 @@ grant(FunctionCallInfo fcinfo, Entry *entry, const Interval *duration, bool sett
 	if (settle)
 	{
 		work->attempt = attempt;
-		work->doubtful = true;
+		work->doubtful = work->settling = true;
 	}
 	work_save(entry);
 	take_add_result(fcinfo, entry);

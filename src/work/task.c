@@ -73,8 +73,9 @@ idempotency_cancel(PG_FUNCTION_ARGS)
 	Entry entry;
 	KeyState state = lock_task(fcinfo, &entry);
 
-	/* An unknown task may have run, so it must not be reported as stopped. */
-	if (state != KEY_QUEUED && state != KEY_RUNNING)
+	/* An unknown task may have run, even if it is being settled, so it must not be reported as
+	 * stopped. */
+	if ((state != KEY_QUEUED && state != KEY_RUNNING) || entry.work.settling)
 	{
 		store_unlock(&entry);
 		PG_RETURN_BOOL(false);

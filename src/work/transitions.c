@@ -160,7 +160,7 @@ work_grant(Entry *entry, const Interval *duration)
 	work->lease_until = work_lease_end(entry->now, duration);
 	work->attempt += work->attempt < PG_INT32_MAX;
 	work->doubtful = work->at_most_once;
-	work->preempted = false;
+	work->preempted = work->settling = false;
 	if (work->unknown_at == NEVER)
 		work_start_retry_clock(entry);
 }
@@ -180,8 +180,7 @@ work_release(Entry *entry, const Release *release)
 {
 	WorkRow *work = &entry->work;
 
-	/* One attempt's word that it did nothing says nothing of those before it, but a settler's does.
-	 */
+	/* This removes the doubt about all attempts.  An ordinary holder speaks only for its own. */
 	if (release->not_done && (work->doubtful || key_state(entry) == KEY_UNKNOWN))
 		work_start_retry_clock(entry);
 
@@ -193,10 +192,10 @@ work_release(Entry *entry, const Release *release)
 
 	if (release->error != NULL)
 		work->last_error = (Stored *) release->error;
-	work->attempt -= release->refund;
+	work->attempt -= release->refund && !work->settling;
 	work->lease_until = NEVER;
-	work->doubtful = release->doubtful;
-	work->preempted = false;
+	work->doubtful = release->doubtful || (work->settling && !release->not_done);
+	work->preempted = work->settling = false;
 	work_save(entry);
 }
 
@@ -232,7 +231,7 @@ finish_at(Entry *entry, const Outcome *outcome, TimestampTz time, int64 fence)
 
 	/* A failed task keeps its request and steps for retry. */
 	work->stage = STAGE_FAILED;
-	work->doubtful = false;
+	work->doubtful = work->settling = false;
 	work->lease_until = work->stops_at = work->due_at = NEVER;
 	work->expires_at = entry->row.expires_at;
 	work->spent_at = entry->row.spent_at;

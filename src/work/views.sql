@@ -24,7 +24,8 @@ SELECT fence, granted_by, lease_until, run_at, stops_at, expires_at, submitted_a
             ELSE idempotency._work_state(
                 now, stage, queue, lease_until, stops_at, expires_at, doubtful OR unknown_at <= now,
                 CASE WHEN stops_at <= now THEN idempotency._is_changing(w.tableoid, w.ctid) END)
-       END COLLATE "default" AS state -- not the "C" of queue: an update can't change a view's collations
+       END COLLATE "default" AS state, -- not the "C" of queue: an update can't change a view's collations
+       spent_at
 FROM idempotency._work AS w, clock_timestamp() AS c(now);
 COMMENT ON VIEW idempotency._work_states IS 'private: each work row, with its state right now';
 

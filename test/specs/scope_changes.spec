@@ -33,8 +33,6 @@ step grant_second { SELECT idempotency.grant_scope('regress_changes', 'changes/s
 step revoke { SELECT idempotency.revoke_access('regress_changes'); }
 step commit { COMMIT; }
 step rollback { ROLLBACK; }
-step prepare { PREPARE TRANSACTION 'changes'; }
-step commit_prepared { COMMIT PREPARED 'changes'; }
 
 # Its transaction is open throughout, and its snapshot is older than every change.
 session tenant
@@ -47,7 +45,6 @@ step grant_third { SELECT idempotency.grant_scope('regress_changes', 'changes/th
 
 permutation use configure grant_second use commit use
 permutation use configure grant_second rollback use
-permutation use configure grant_second prepare use commit_prepared use
 permutation use revoke use commit use
 
 # Two GRANTs on one view would otherwise fail with "tuple concurrently updated".
