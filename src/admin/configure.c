@@ -61,8 +61,7 @@ idempotency_configure(PG_FUNCTION_ARGS)
 		is_empty &= values[n] == 0;
 	}
 
-	/* The lock keeps distribute out, which could otherwise miss a policy that is not committed yet.
-	 */
+	/* The lock keeps distribute out, which would miss a policy that is not committed yet. */
 	(void) RangeVarGetRelid(makeRangeVar("idempotency", "keys", -1), AccessShareLock, false);
 	store_check_keys();
 	if (!is_empty)

@@ -30,8 +30,7 @@ extern BlockNumber citus_count_pages(const char *table);
 /* Raises 0A000 for a call that hands out or queues tasks, which needs all rows on one node. */
 extern void citus_refuse_tasks(const char *function);
 
-/* Raises 0A000 for grant_scope, whose privileges cannot reach the other nodes in one transaction.
- */
+/* Raises 0A000 for grant_scope, since grants on views reach other nodes outside its transaction. */
 extern void citus_refuse_confined_roles(void);
 
 /* transaction.c.  Raises 0A000 above READ COMMITTED.  "id" may be NULL. */

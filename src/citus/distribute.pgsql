@@ -84,6 +84,11 @@ BEGIN
     IF share_policies AND to_regclass('idempotency._policies') NOT IN (SELECT logicalrelid FROM pg_dist_partition)
     THEN
         DROP TRIGGER changed ON idempotency._policies;
+        -- Every call will now read it by SQL, also as a role whose grants are older than the table.
+        EXECUTE (SELECT 'GRANT SELECT ON idempotency._policies TO ' || string_agg(DISTINCT
+                     CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END, ', ')
+                 FROM pg_class AS c, aclexplode(coalesce(c.relacl, acldefault('r', c.relowner))) AS a
+                 WHERE c.oid = 'idempotency.keys'::regclass AND a.privilege_type = 'SELECT');
         PERFORM create_reference_table('idempotency._policies');
         PERFORM truncate_local_data_after_distributing_table('idempotency._policies');
     END IF;

@@ -160,8 +160,7 @@ key_spent_row(const Entry *entry)
 	row.started_at = old->started_at;
 	row.expires_at = key_expiry(entry, KEY_SPENT);
 
-	/* Nobody finished it, so it ended when its task stopped, or when its lapsed lease ran out of
-	 * ttl. */
+	/* Nobody finished it.  A task ended when it stopped, and a lapsed lease with its ttl. */
 	if (old->state == ROW_UNFINISHED)
 	{
 		row.started_at = old->written_at;

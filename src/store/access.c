@@ -36,7 +36,7 @@ store_confines(Oid role, bool write)
 	static AclMode lacks; /* on the key table, if the role has the mark */
 	const ScopeCatalog *catalog = scope_catalog();
 
-	if (role != known_role || known_in != catalog->generation)
+	if (role != known_role || known_in != catalog->privileges_version)
 	{
 		ScopeCatalog seen = *catalog;
 		AclMode missing = WRITER_PRIVILEGES & ~privileges_on(seen.keys, role, WRITER_PRIVILEGES);
@@ -44,7 +44,7 @@ store_confines(Oid role, bool write)
 		lacks =
 			missing != 0 && privileges_on(seen.confined, role, ACL_REFERENCES) != 0 ? missing : 0;
 		known_role = role;
-		known_in = seen.generation;
+		known_in = seen.privileges_version;
 	}
 	return write ? lacks != 0 : (lacks & ACL_SELECT) != 0;
 }
@@ -70,7 +70,6 @@ static bool
 applies(const ScopeGrant *grant, Oid role, bool write)
 {
 	return !(write && grant->read_only) && has_privs_of_role(role, grant->grantee) &&
-
 		   bsearch(&grant->grantee, marked, marked_count, sizeof(Oid), oid_cmp) != NULL;
 }
 
@@ -79,11 +78,11 @@ access_is_granted(Oid role, const text *scope, bool write)
 {
 	ScopeCatalog catalog = *scope_catalog();
 
-	if (grants.generation != catalog.generation)
+	if (grants.version != catalog.grants_version)
 	{
 		scope_map_read(&grants, catalog.grants);
 		read_marks(catalog.confined);
-		grants.generation = catalog.generation;
+		grants.version = catalog.grants_version;
 	}
 	for (int n = (int) VARSIZE_ANY_EXHDR(scope); n > 0; n = scope_parent_length(scope, n))
 	{

@@ -116,7 +116,11 @@ extern const char *tables_name(TableId id);
 /* scope_map.c.  The relations that decide what a scope's policy is, and who may use it. */
 typedef struct ScopeCatalog
 {
-	uint64 generation; /* rises when any of them, or any role, has changed */
+	/* Each rises when what it names may have changed. */
+	uint64 policies_version;
+	uint64 grants_version;
+	uint64 privileges_version;
+
 	Oid keys;
 	Oid policies; /* InvalidOid while the database is at 0.1.0, like the next two */
 	Oid grants;
@@ -134,12 +138,12 @@ typedef struct ScopeMap
 {
 	TableId table;
 	Size row_size;
-	uint64 generation;
+	uint64 version;
 	MemoryContext context;
 	struct scopes_hash *scopes; /* NULL if there are no rows */
 } ScopeMap;
 
-/* Reads the table again.  The caller then sets the generation that it saw beforehand. */
+/* Reads the table again.  The caller then sets the version that it saw beforehand. */
 extern void scope_map_read(ScopeMap *map, Oid relid);
 
 /* The List of rows for the first "length" bytes of a scope. */
@@ -154,8 +158,7 @@ extern bool access_is_granted(Oid role, const text *scope, bool write);
 /* Raises 42501 unless the caller has been given it. */
 extern void access_require_grant(const text *scope, bool write);
 
-/* spi.c.  What to restore after the store's own SQL, which runs as the owner for a confined role.
- */
+/* spi.c.  What to restore after the store's own SQL, which a confined role runs as the owner. */
 typedef struct SqlContext
 {
 	Oid user;

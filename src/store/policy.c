@@ -57,13 +57,13 @@ policy_of(const text *scope)
 {
 	const ScopeCatalog *catalog = scope_catalog();
 
-	if (policies.generation != catalog->generation)
+	if (policies.version != catalog->policies_version)
 	{
 		ScopeCatalog seen = *catalog;
 
 		on_every_node = citus_manages(seen.policies);
 		scope_map_read(&policies, seen.policies);
-		policies.generation = seen.generation;
+		policies.version = seen.policies_version;
 	}
 	if (on_every_node)
 		return ask_cluster(scope);

@@ -47,22 +47,30 @@ typedef struct ScopeRows
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-static ScopeCatalog catalog = {.generation = 1};
-static uint64 found_in; /* the generation in which the catalog's OIDs were looked up */
+static ScopeCatalog catalog = {1, 1, 1};
+static bool oids_are_current;
 
-/* While they are missing or being looked up, any relation could turn out to be one of ours. */
 static void
 relation_changed(Datum unused, Oid relid)
 {
-	if (!OidIsValid(relid) || !OidIsValid(catalog.confined) || relid == catalog.keys ||
-		relid == catalog.policies || relid == catalog.grants || relid == catalog.confined)
-		catalog.generation++;
+	/* While the OIDs are missing or being looked up, any relation could turn out to be ours. */
+	bool any = !OidIsValid(relid) || !OidIsValid(catalog.confined);
+
+	if (any || relid == catalog.policies)
+		catalog.policies_version++;
+	if (any || relid == catalog.grants || relid == catalog.confined)
+		catalog.grants_version++;
+	if (any || relid == catalog.keys || relid == catalog.confined)
+	{
+		catalog.privileges_version++;
+		oids_are_current = false;
+	}
 }
 
 static void
 role_changed(Datum unused, int cache, uint32 hash)
 {
-	catalog.generation++;
+	catalog.privileges_version++;
 }
 
 void
@@ -78,9 +86,9 @@ const ScopeCatalog *
 scope_catalog(void)
 {
 	AcceptInvalidationMessages();
-	while (found_in != catalog.generation)
+	while (!oids_are_current)
 	{
-		uint64 generation = catalog.generation;
+		uint64 version = catalog.privileges_version;
 		Oid schema;
 
 		catalog.confined = InvalidOid;
@@ -89,7 +97,7 @@ scope_catalog(void)
 		catalog.policies = get_relname_relid("_policies", schema);
 		catalog.grants = get_relname_relid("_grants", schema);
 		catalog.confined = get_relname_relid("_confined", schema);
-		found_in = generation;
+		oids_are_current = version == catalog.privileges_version;
 	}
 	return &catalog;
 }

@@ -143,8 +143,7 @@ extern void store_drop_hold(StoreHold hold, const KeyId *id, ResourceOwner owner
 /* A new version 4 UUID. */
 extern pg_uuid_t *store_random_uuid(void);
 
-/* within.c.  Calls a function for each key within a scope that the snapshot shows, in byte order.
- */
+/* within.c.  Calls a function for each key within a scope, in byte order. */
 extern void store_visit_within(const text *scope, void (*visit)(const KeyId *, void *),
 							   void *argument);
 

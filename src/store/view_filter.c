@@ -69,8 +69,9 @@ add_calls(List *calls, const FuncExpr *call, Query *query)
 }
 
 /*
- * From PostgreSQL 16 on, a view's reader is recorded in the query above it, and nothing says which
- * of that query's views is the one being planned.  So the readers of all of them must be allowed.
+ * Up to PostgreSQL 15 a view's reader is recorded in the view's own query.  From 16 on it is in the
+ * query above, and nothing says which of that query's views is being planned.  So this looks at
+ * every level, and a row is shown only if all the readers that it finds may see it.
  */
 static Expr *
 name_readers(const SupportRequestSimplify *request)

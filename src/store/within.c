@@ -15,7 +15,7 @@
 #include "common/sql.h"
 #include "store/internal.h"
 
-/* In byte order '0' follows '/', so the range has just the scopes that go on with a slash. */
+/* The column is in byte order, where '0' follows '/'.  So the range is all of "$1/...". */
 #define KEYS_WITHIN \
 	"SELECT scope, key FROM idempotency.keys WHERE scope OPERATOR(pg_catalog.=) $1 " \
 	"OR scope OPERATOR(pg_catalog.>=) pg_catalog.textcat($1, '/') " \

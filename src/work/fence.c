@@ -66,8 +66,7 @@ describe_end(FenceStatus status, FenceStatus tolerated)
 	if (status == FENCE_RELEASED)
 		return "That lease was released.";
 
-	/* Whoever settles an unknown key without take_key shares its worker's fence, and may disagree.
-	 */
+	/* Someone may have settled an unknown key with its worker's fence, and come to another end. */
 	if (tolerated == FENCE_COMPLETED)
 		return "It has already been finished as failed.";
 	return tolerated == FENCE_FAILED ? "It has already been completed." : "It is finished.";

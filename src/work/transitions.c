@@ -35,7 +35,7 @@ derive_task_times(WorkRow *work, TimestampTz now, TimestampTz idle_from)
 	work->stops_at =
 		work->attempt >= work->max_attempts ? idle_from : Max(idle_from, work->deadline_at);
 
-	/* A task that may have run is never reported as stopped. */
+	/* Once it is unknown it waits to be settled, whatever its stop conditions say. */
 	if (unknown_from <= work->stops_at)
 		work->stops_at = NEVER;
 
@@ -180,7 +180,7 @@ work_release(Entry *entry, const Release *release)
 {
 	WorkRow *work = &entry->work;
 
-	/* This removes the doubt about all attempts.  An ordinary holder speaks only for its own. */
+	/* Whoever says that a key in doubt was not done speaks for all its attempts so far. */
 	if (release->not_done && (work->doubtful || key_state(entry) == KEY_UNKNOWN))
 		work_start_retry_clock(entry);
 

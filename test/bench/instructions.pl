@@ -30,6 +30,8 @@ compare('The same, beside a function written for it', 'keyed', 'function', at_le
 compare('The same, beside a `WITH` that stores only the key', 'keyed', 'WITH');
 compare('Its replay', 'replay', 'bare UPDATE', at_most => 1);
 compare('`execute`', 'execute', 'bare UPDATE');
+compare('`once` among 10,000 policies', 'once, policies', 'once', at_most => 1.1);
+compare('The same, by a confined role among 10,000 grants', 'once, confined', 'once', at_most => 1.1);
 compare("A $_ with no key, with the library loaded", "$_, loaded", $_, at_most => 1.005)
   for 'prepared UPDATE', 'plain UPDATE', 'prepared SELECT';
 

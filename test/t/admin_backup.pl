@@ -101,6 +101,11 @@ is(Session->new($copy, database => 'empty')->ask(<<~'SQL'), 't t 0 42501', 'the 
 	SELECT lookup('shop/own', 'k');
 	SQL
 
+# A server that lacks the tenants' roles can still take the keys.
+command_ok([ 'pg_dump', '--exclude-table-data=idempotency._grants', "--file=$directory/roleless", '--no-acl', $publisher ],
+	'a dump without the grants');
+unlike(slurp_file("$directory/roleless"), qr/\btenant\b/, 'names no tenant');
+
 # Two rounds of the worker, seen in another database, leave the subscriber's expired key alone.
 $copy->append_conf('postgresql.conf', "idempotency.purge_interval = '1s'");
 $copy->reload;

@@ -53,4 +53,11 @@ is(ask(sprintf $new_keys, 'aborted'),   100, 'aborted keys are new');
 is(ask(q{SELECT scope, key, state FROM pending ORDER BY 1}),
 	"aborted|task|queued\ncommitted|lease|running", 'leases and tasks follow their transactions');
 
+my $open = Session->new($node);
+my $is_brief = q{SELECT expires_at < now() + '2 days' FROM once('policy', '%1$s'), lookup('policy', '%1$s')};
+ask(q{BEGIN; SELECT configure('policy', ttl => '1 day'); PREPARE TRANSACTION 'policy'});
+is($open->ask(sprintf $is_brief, 'before'), 'f', 'a prepared policy does not count yet');
+$node->safe_psql('postgres', q{COMMIT PREPARED 'policy'});
+is($open->ask(sprintf $is_brief, 'after'), 't', 'it reaches an open session when it commits');
+
 done_testing();
