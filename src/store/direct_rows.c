@@ -42,8 +42,7 @@ direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapsho
 {
 	ItemPointer tid = table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid;
 
-	/* A writer keeps the index locked, to write it next.  No reader searches in one of these ways.
-	 */
+	/* Only writers search in these two ways.  They keep the index locked, to write it next. */
 	bool writing =
 		snapshot == SnapshotSelf || (snapshot->snapshot_type == SNAPSHOT_DIRTY && durably);
 	Relation index =

@@ -92,13 +92,13 @@ for my $statement (@publishers)
 	note("$name: the restored publication has $restored");
 	$node->safe_psql('shop_copy', $statement) if !$by_schema && $restored eq 'wallets';
 	is( $node->safe_psql('shop_copy', $published),
-		'_lane_checks _work keys wallets', "$name: the copy publishes all three tables");
+		'_grants _lane_checks _policies _work keys wallets', "$name: the copy publishes all our tables");
 	$node->safe_psql('shop', 'DROP PUBLICATION shop_changes');
 }
 
 $node->safe_psql('shop', 'CREATE PUBLICATION shop_changes FOR ALL TABLES');
 is(copy_with($recipes[0]), '', 'all tables published: a dump is restored');
 is( $node->safe_psql('shop_copy', $published),
-	'_lane_checks _work keys orders wallets', 'all tables published: so they are in the copy');
+	'_grants _lane_checks _policies _work keys orders wallets', 'all tables published: so they are in the copy');
 
 done_testing();
