@@ -15,10 +15,10 @@
 #include "keys/keys.h"
 
 /* A month compares equal to 30 days, but a key's times follow the calendar. */
-#define MEANING(policy) \
-	"(ARRAY(SELECT (span, date_trunc('month', span)) FROM unnest(ARRAY[" policy ".ttl, " policy \
-	".failure_ttl, " policy ".spent_ttl, " policy ".retry_for]) AS span), " policy \
-	".keep_request, " policy ".notify)"
+#define SPAN(row, column) row "." column ", date_trunc('month', " row "." column "), "
+#define MEANING(row) \
+	"(" SPAN(row, "ttl") SPAN(row, "failure_ttl") SPAN(row, "spent_ttl") SPAN(row, "retry_for") \
+		row ".keep_request, " row ".notify)"
 
 /* The arguments are in the order of the table's columns.  search_path is fixed. */
 #define WRITE_POLICY \

@@ -19,6 +19,7 @@ my $node = start_node('hostile',
 $node->safe_psql('postgres', <<~'SQL');
 	CREATE TABLE target (id integer PRIMARY KEY, total numeric, note text, data jsonb);
 	INSERT INTO target VALUES (1, 0);
+	SELECT configure('s', keep_request => true, spent_ttl => '1 day', retry_for => '1 day');
 	SELECT submit('s', 'taken'), submit('s', 'waiting', priority => 1), once('s', 'done', '1');
 	CREATE TABLE held AS SELECT fence FROM take('s', '1 hour');
 	CREATE TABLE large AS SELECT t, to_jsonb(t) AS j FROM repeat('x', 100 * 1024 * 1024) t;
