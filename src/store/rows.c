@@ -184,11 +184,19 @@ store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, int extra,
 {
 	Datum values[MAX_COLUMNS + 1];
 	bool nulls[MAX_COLUMNS + 1];
+	int count = row_fields[table].count;
 
 	heap_deform_tuple(tuple, shape, values, nulls);
-	for (int i = shape->natts - extra; i < row_fields[table].count; i++)
+	for (int i = shape->natts - extra; i < count; i++)
 		nulls[i] = true;
-	for (int i = 0; i < row_fields[table].count; i++)
+
+	/* Most keys have only the leading columns, and this spares a replay the others. */
+	if (table == TABLE_KEYS && HeapTupleHeaderGetNatts(tuple->t_data) == KEY_LEADING_COLUMNS)
+	{
+		*(KeyRow *) row = store_new_row('\0', '\0', NEVER);
+		count = KEY_LEADING_COLUMNS;
+	}
+	for (int i = 0; i < count; i++)
 	{
 		const Field *column = &row_fields[table].columns[i];
 		char *field = (char *) row + column->offset;
