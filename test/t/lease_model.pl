@@ -24,7 +24,7 @@ my ($LEASE, $DEADLINE, $DEFAULT_TTL) = (2, 9, 168);
 #   state, request, run, attempt, steps, fence, holder, error, result, reason
 #   task, stop (on_lapse), max_attempts, ttl, failure_ttl, spent_ttl    as it was given them
 #   until (undef once released), due, deadline, unknown_at, ends (its ttl)    times
-#   doubtful (unknown once it lapses), kept (its request), uncommitted, redacted
+#   doubtful (unknown once it lapses), settling, kept (its request), uncommitted, redacted
 my ($key, $policy, $now, @fences, %runs, @undo, %seen);
 my $values = 0;
 
@@ -128,7 +128,7 @@ sub grant
 	push @fences, $fence;
 	$key->{run} //= $run;
 	change(state => 'running', fence => $fence, until => $now + $LEASE, due => $now, holder => undef);
-	change(attempt => $key->{attempt} + 1, doubtful => $key->{stop}, %changes);
+	change(attempt => $key->{attempt} + 1, doubtful => $key->{stop}, settling => 0, %changes);
 	start_retry_clock() unless $key->{unknown_at};
 	return grant_text();
 }
@@ -190,7 +190,7 @@ sub take_key { return taking("take_key('$scope', 'k', '$LEASE hours')", state_is
 sub settle
 {
 	return taking("take_key('$scope', 'k', '$LEASE hours', settle => true)", state_is('unknown'),
-		$key ? (attempt => $key->{attempt}, doubtful => 1) : ());
+		$key ? (attempt => $key->{attempt}, doubtful => 1, settling => 1) : ());
 }
 
 sub renew
@@ -258,7 +258,7 @@ sub cancel
 {
 	my $got = call("cancel('$scope', 'k')");
 
-	return ($got, 'false') unless state_is(qw(queued running));
+	return ($got, 'false') unless state_is('queued') || state_is('running') && !$key->{settling};
 	stop('cancelled');
 	return ($got, 'true');
 }
