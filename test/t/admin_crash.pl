@@ -64,6 +64,27 @@ ask(<<~'SQL');
 		SELECT n, id FROM effects UNION ALL SELECT n, id FROM totals, generate_series(1, total);
 	SQL
 
+# Each call starts a tenant, ends the keys of the one before in every way, and erases an older one.
+ask(<<~'SQL');
+	CREATE FUNCTION tenant(n integer) RETURNS integer LANGUAGE plpgsql AS $$
+	DECLARE
+		new text := 'tenant/' || n;
+		old text := 'tenant/' || n - 1;
+	BEGIN
+		PERFORM configure(new, spent_ttl => '1 day', retry_for => '1 microsecond', keep_request => true);
+		PERFORM lease(new, key, '1 microsecond', to_jsonb(n)) FROM unnest('{abandoned,settled}'::text[]) key;
+		PERFORM once(new, key, to_jsonb(n)) FROM unnest('{redacted,shortened}'::text[]) key;
+
+		PERFORM abandon(old, key, fence) FROM take_key(old, 'abandoned', '1 hour', settle => true);
+		PERFORM complete(old, key, request, fence) FROM take_key(old, 'settled', '1 hour', settle => true);
+		PERFORM redact(old, 'redacted'), set_ttl(old, 'shortened', '1 microsecond');
+		PERFORM forget_scope('tenant/' || n - 2), configure('tenant/' || n - 2);
+		RETURN n;
+	END $$;
+	SELECT tenant(1);
+	CREATE VIEW newest_tenant AS SELECT max(substr(scope, 8)::integer) AS n FROM policies;
+	SQL
+
 my $CLIENTS = "FROM pg_stat_activity WHERE application_name = 'client'";
 my @kills = (
 	[
@@ -115,7 +136,9 @@ sub start_client
 
 sub answers { my ($name) = @_; return slurp_file("$directory/$name") =~ /^(\d+)\|"(.{36})"\n/mg }
 
-sub last_load { return (slurp_file("$directory/loader") =~ /^(\d+)\|.*\n/mg)[-1] }
+sub last_answer { my ($name) = @_; return (slurp_file("$directory/$name") =~ /^(\d+)\|.*\n/mg)[-1] }
+
+sub last_load { return last_answer('loader') }
 
 for my $round (1 .. $ROUNDS)
 {
@@ -128,11 +151,13 @@ for my $round (1 .. $ROUNDS)
 	my @clients = map { start_client($_, 'attempt', max(1, $last - 20), $durability{$_}) } sort keys %durability;
 
 	push @clients, start_client('loader', 'load', ask('SELECT max(load) + 1 FROM stock'), 'on');
+	push @clients, start_client('tenants', 'tenant', ask('SELECT n + 1 FROM newest_tenant'), 'on');
 
 	$node->poll_query_until('postgres', "SELECT count(*) $CLIENTS", scalar @clients) or die;
 	ask('CHECKPOINT') if rand() < 0.3;
 	wait_until("request $goal is answered", sub { my %so_far = answers('first'); $so_far{$goal} });
 	wait_until('a load is answered', \&last_load);
+	wait_until('a tenant is answered', sub { last_answer('tenants') });
 	$kill->();
 	$_->finish for @clients;
 
@@ -158,6 +183,22 @@ for my $round (1 .. $ROUNDS)
 		SQL
 	ask("SELECT load($load + 1)");
 	is(ask("SELECT load($load + 1)"), '(0,0,2000,0,0)', "round $round, $victim: the killed load can be repeated");
+
+	my $tenant = ask('SELECT n FROM newest_tenant');
+	cmp_ok($tenant, '>=', last_answer('tenants'), "round $round, $victim: no acknowledged policy is lost");
+	is(ask(<<~"SQL") . "\n", <<~'KEYS', "round $round, $victim: policies, settlements and erasures are whole");
+		SELECT substr(scope, 8)::integer - $tenant, key, i->>'state', i ? 'request', p.scope IS NOT NULL
+		FROM (SELECT * FROM keys WHERE scope LIKE 'tenant/%') k FULL JOIN policies p USING (scope), inspect(scope, key) i
+		ORDER BY 1, 2
+		SQL
+		-1|redacted|spent|f|t
+		-1|settled|completed|t|t
+		-1|shortened|spent|f|t
+		0|abandoned|unknown|t|t
+		0|redacted|completed|t|t
+		0|settled|unknown|t|t
+		0|shortened|completed|t|t
+		KEYS
 	is(corruption($node), '', "round $round, $victim: amcheck is clean");
 }
 
