@@ -48,6 +48,7 @@ diag join ', ', map { ($counts{$_} // 0) . " $_" } qw(tables calls errors cancel
 my @table_functions = qw(put converge sync get_or_create verify increment increment_batch add execute keyed rehearse);
 my @key_functions = qw(claim complete fail release once once_batch issue_token redeem lease renew checkpoint
   submit take report cancel retry forget purge);
+push @key_functions, qw(take_key settle abandon configure grant_scope revoke_access inspect redact set_ttl forget_scope);
 
 sub happened
 {
@@ -60,6 +61,7 @@ for my $outcome (qw(succeeded failed))
 	happened("$_ $outcome", 5) for @table_functions;
 	happened("$_ $outcome", 1) for @key_functions;
 }
+happened('ERROR ID010', 1);
 happened("shape $_", 2) for shape_names();
 happened($_, 10) for qw(cancels timeouts rollbacks DDL settings), 'errors from inside', 'nested calls',
   'swapped schemas';

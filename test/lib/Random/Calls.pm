@@ -16,6 +16,7 @@ use Random::Dice qw(weighted);
 use Random::KeyCalls qw(claim_call forget_call once_batch_call once_call purge_call redeem_call);
 use Random::LeaseCalls qw(lease_call task_call);
 use Random::RowCalls qw(converge_call get_or_create_call put_call verify_call);
+use Random::ScopeCalls qw(scope_call);
 use Random::StatementCalls qw(execute_call keyed_call rehearse_call);
 use Random::SyncCalls qw(round_trip_call sync_call);
 
@@ -43,8 +44,9 @@ my @on_keys = (
 	\&once_batch_call => 2,
 	\&forget_call => 2,
 	\&purge_call => 2,
-	\&lease_call => 9,
-	\&task_call => 17,
+	\&scope_call => 16,
+	\&lease_call => 14,
+	\&task_call => 20,
 );
 
 sub make

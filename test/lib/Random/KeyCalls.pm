@@ -60,7 +60,7 @@ sub claim_call
 	my $request = chance(0.15) ? 2 : 1;
 
 	return under_claim($twin, $key, "'$key'", "claim(<scope>, '$key', '$request')",
-		sub { $twin->enter('claim'); return ($twin->key($key, $request), $request) });
+		sub { $twin->enter('claim'); return ($twin->key_to_replay($key, $request), $request) });
 }
 
 sub issue_token_call
@@ -91,7 +91,7 @@ sub redeem_call
 		"redeem(<scope>, $token)",
 		sub {
 			$twin->enter('redeem');
-			my $known = $twin->key($key);
+			my $known = $twin->key_to_replay($key);
 
 			raise('ID005') if $known->{state} eq 'missing';
 			return $known;
@@ -146,7 +146,7 @@ sub forget_call
 		} };
 }
 
-# Makes keys that expire at once. They are the only ones that purge may remove.
+# Makes keys that expire at once, in a scope with no policy. They are the only ones that purge may remove.
 sub purge_call
 {
 	my ($twin) = @_;
@@ -154,7 +154,7 @@ sub purge_call
 	my $batch_size = pick(0, 1, 100);
 
 	return {
-		sql => "SELECT odd.purge($batch_size) FROM (SELECT pg_sleep(count(*) * 0.001) FROM idempotency.once_batch(<scope>, "
+		sql => "SELECT odd.purge($batch_size) FROM (SELECT pg_sleep(count(*) * 0.001) FROM idempotency.once_batch('brief', "
 		  . "('{a,b,c}'::text[])[:$count], ttl => '1 microsecond')) expired",
 		oracle => sub { $twin->enter('purge'); $batch_size ? $count : raise('22023') } };
 }

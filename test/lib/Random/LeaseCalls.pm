@@ -39,6 +39,7 @@ sub finish
 	my ($twin, $key, $known, $function, $result) = @_;
 	my $keeps_steps = $function eq 'fail' && $key =~ /task/;
 
+	raise('ID010') if $known->{state} eq 'spent' && $known->{fence} =~ /complete|fail/;
 	return $known->{result} if $known->{fence} eq $function;
 	raise('ID003') if $known->{fence} ne 'held';
 	$twin->set_key(
@@ -57,11 +58,43 @@ my %functions = (
 		sub {
 			my ($twin, $key, $known) = @_;
 			raise('ID002') if $known->{state} eq 'running';
+			raise('ID004') if $known->{state} eq 'unknown';
+			raise('ID010') if $known->{state} eq 'spent';
 			return $known->{state} =~ /missing|lapsed/ ? grant($twin, $key, $known) : q{};
+		} ],
+	take_key => [
+		granting('<name>', q{take_key(<scope>, <key>, '1 day')}),
+		sub { my ($twin, $key, $known) = @_; $known->{state} =~ /queued|lapsed/ ? grant($twin, $key, $known) : q{} } ],
+	doubt => [
+		q{SELECT idempotency.release(<scope>, <key>, <fence>, outcome_unknown => true)::text},
+		sub {
+			my ($twin, $key, $known) = @_;
+			raise('ID003') if $known->{fence} !~ /held|release/;
+			$twin->set_key($key, state => 'unknown') if $known->{fence} eq 'held';
+			return q{};
+		} ],
+	settle => [
+		granting('<name>', q{take_key(<scope>, <key>, '1 day', settle => true)}),
+		sub {
+			my ($twin, $key, $known) = @_;
+			return $known->{state} eq 'unknown' ? grant($twin, $key, { %$known, attempt => $known->{attempt} - 1 }) : q{};
+		} ],
+	abandon => [
+		'SELECT idempotency.abandon(<scope>, <key>, <fence>)::text',
+		sub {
+			my ($twin, $key, $known) = @_;
+			raise('ID003') if $known->{fence} ne 'held';
+			$twin->ask("DELETE FROM odd.keys WHERE key = '$key'");
+			return 'true';
 		} ],
 	renew => [
 		q{SELECT preempted::text FROM idempotency.renew(<scope>, <key>, <fence>, '2 days')},
-		sub { my (undef, undef, $known) = @_; $known->{fence} eq 'held' ? 'false' : raise('ID003') } ],
+		sub {
+			my ($twin, $key, $known) = @_;
+			raise('ID003') if $known->{fence} ne 'held';
+			$twin->set_key($key, state => 'running');
+			return 'false';
+		} ],
 	checkpoint => [
 		q{SELECT idempotency.checkpoint(<scope>, <key>, <fence>, 'step', '<n>')::text},
 		sub {
@@ -78,7 +111,7 @@ my %functions = (
 		q{SELECT idempotency.fail(<scope>, <key>, '<n>', <fence>)::text},
 		sub { my ($twin, $key, $known, $n) = @_; finish($twin, $key, $known, 'fail', $n) } ],
 	release => [
-		q{SELECT idempotency.release(<scope>, <key>, <fence>, '0')::text},
+		q{SELECT idempotency.release(<scope>, <key>, <fence>, '0', outcome_unknown => false)::text},
 		sub {
 			my ($twin, $key, $known) = @_;
 			raise('ID003') if $known->{fence} !~ /held|release/;
@@ -101,6 +134,7 @@ my %functions = (
 		q{SELECT idempotency.report(<scope>, <key>, <fence>, '{"done": <n>}', '0')},
 		sub {
 			my ($twin, $key, $known, $n) = @_;
+			raise('ID010') if $known->{state} eq 'spent' && $known->{fence} =~ /complete|fail/;
 			return 'completed' if $known->{fence} eq 'complete';
 			raise('ID003') if $known->{fence} ne 'held';
 			if ($n == 1) { finish($twin, $key, $known, 'complete', '{"done": 1}') }
@@ -160,12 +194,17 @@ sub next_call
 
 	return call($twin, $key, pick(@$unfenced)) if $key eq q{};
 	my $move = $moves->{ $twin->key($key)->{state} };
-	my @any = (@$unfenced, @more, qw(renew checkpoint complete fail release));
+	my @any = (@$unfenced, @more, qw(renew checkpoint complete fail release take_key abandon));
 
 	return call($twin, $key, $move && chance(0.7) ? $move : pick(@any));
 }
 
-sub lease_call { return next_call(shift, 'lease', { missing => 'lease', lapsed => 'lease' }, ['lease']) }
+sub lease_call
+{
+	my %moves = (missing => 'lease', lapsed => 'lease', unknown => 'settle', running => pick(qw(doubt doubt renew checkpoint complete)));
+
+	return next_call(shift, 'lease', \%moves, [qw(lease take_key settle)], 'doubt');
+}
 
 sub task_call
 {

@@ -67,7 +67,7 @@ sub execute_call
 		  . "$statement->{params}, '$request', expect_rows => $expected)",
 		oracle => sub {
 			$twin->enter('execute');
-			my $known = $twin->key($key, $request);
+			my $known = $twin->key_to_replay($key, $request);
 
 			return "f$known->{result}" if $known->{state} ne 'missing';
 			$twin->read_values($statement->{values});
@@ -99,7 +99,7 @@ sub keyed_call
 			# Even a repeat is parsed and planned, which a bad literal does not survive.
 			$twin->enter('keyed');
 			$twin->ask("EXPLAIN $write");
-			my $known = $twin->key($key, $compared);
+			my $known = $twin->key_to_replay($key, $compared);
 			my $result = $known->{state} ne 'missing' ? $known->{result} : $twin->ask(<<~"SQL");
 				WITH r AS ($write RETURNING id::text) SELECT jsonb_build_object(
 					'columns', '["id"]'::jsonb, 'rows', coalesce(jsonb_agg(ARRAY[id]), '[]'), 'row_count', count(*)) FROM r

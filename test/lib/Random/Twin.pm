@@ -162,6 +162,15 @@ sub key
 	return $key{state} ? \%key : { state => 'missing', attempt => 0, steps => '{}', fence => q{} };
 }
 
+# The same, for a call that must replay the key's outcome.
+sub key_to_replay
+{
+	my ($self, @arguments) = @_;
+	my $key = $self->key(@arguments);
+
+	return $key->{state} eq 'spent' ? raise('ID010') : $key;
+}
+
 sub set_key
 {
 	my ($self, $key, %columns) = @_;

@@ -73,6 +73,10 @@ END $$;
 -- The twin of the extension's keys.
 CREATE TABLE odd.keys (key text PRIMARY KEY, state text, request text, result jsonb,
                        attempt integer DEFAULT 0, steps jsonb DEFAULT '{}', fence text);
+-- The twin of its policies and grants, each as the arguments that made it.
+CREATE TABLE odd.rules (name text PRIMARY KEY, arguments text);
+DO $$ BEGIN CREATE ROLE odd_tenant; EXCEPTION WHEN duplicate_object THEN END $$;
+DROP OWNED BY odd_tenant;
 -- The fences and tokens that the extension gave out, which differ from run to run.
 CREATE TABLE odd.grants (key text PRIMARY KEY, fence bigint, token text);
 
