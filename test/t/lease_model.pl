@@ -223,6 +223,7 @@ sub release
 	return ($got, '') if !$key->{until} && $unknown ne 'false';
 	start_retry_clock() if $unknown eq 'false' && ($key->{doubtful} || state_is('unknown'));
 	change(doubtful => $unknown eq 'true') if $unknown ne 'NULL';
+	change(settling => 0) if $unknown eq 'false';
 	change(until => undef, due => $now + $delay, error => $error);
 	go_idle();
 	return ($got, '');
@@ -242,6 +243,20 @@ sub finish
 	end_as($state, $value, 'failed');
 	change(finisher => 1);
 	return ($got, $reports ? $state : $value);
+}
+
+# A report that misses stop_when. Only a settler's leaves the doubt standing.
+sub poll
+{
+	my ($fence, $value) = (some_fence(), ++$values);
+	my $got = call("report('$scope', 'k', $fence, '$value', '0')");
+
+	return ($got, 'ID010') if state_is('spent') && $key->{finisher} && is_latest($fence);
+	return ($got, state_is('completed') && is_latest($fence) ? 'completed' : 'ID003') unless holds($fence);
+	change(doubtful => $key->{settling}, until => undef, due => $now, error => $value);
+	go_idle();
+	age();
+	return ($got, $key->{state});
 }
 
 sub abandon
@@ -332,11 +347,12 @@ sub configure
 		spent_ttl => pick(undef, 10, 300),
 		retry_for => pick(undef, undef, 2, 6));
 	my $keep = chance(0.5);
-	my $arguments = join ', ', (map { "$_ => " . hours($new{$_}) } sort keys %new), 'keep_request => ' . ($keep ? 'true' : 'false');
-	my $changed = $arguments ne ($policy->{arguments} // $arguments =~ s/'.*?'/NULL/gr =~ s/true/false/r);
+	my $arguments = join ', ', (map { "$_ => " . hours($new{$_}) } grep { $new{$_} } sort keys %new),
+	  $keep ? 'keep_request => true' : ();
+	my $changed = $arguments ne ($policy->{arguments} // '');
 
 	$policy = { %new, keep_request => $keep, arguments => $arguments };
-	return (call("configure('${\ parent()}', $arguments)"), $changed ? 'true' : 'false');
+	return (call("configure('${\ parent()}'" . ($arguments && ", $arguments") . ')'), $changed ? 'true' : 'false');
 }
 
 sub parent { return $scope =~ s{/.*}{}r }
@@ -386,7 +402,8 @@ sub modelled
 
 	push @shown, 'pending ' . row($state, $run, kept_request(), $attempt, steps_text(), @{$key}{qw(holder error)})
 	  if state_is(qw(running lapsed queued unknown));
-	push @shown, 'failures ' . row($key->{reason}, $result, $run, kept_request(), $attempt, steps_text(), $key->{task} ? $scope : undef)
+	push @shown,
+	  'failures ' . row($key->{reason}, $result, $run, kept_request(), $attempt, steps_text(), $key->{task} && $scope)
 	  if state_is('failed');
 	return join '; ', @shown;
 }
@@ -403,6 +420,7 @@ my %moves = (
 	complete => sub { finish('complete', 'completed') },
 	fail => sub { finish('fail', 'failed') },
 	report => sub { finish('report', 'completed') },
+	poll => \&poll,
 	abandon => \&abandon,
 	cancel => \&cancel,
 	retry => \&retry,
@@ -416,14 +434,14 @@ my %moves = (
 	begin => \&begin,
 	rollback => \&rollback,
 	commit => \&commit);
-my %not_for = (lease => qr/^(?:submit|take|report|cancel|retry)$/, task => qr/^lease$/);
+my %not_for = (lease => qr/^(?:submit|take|report|poll|cancel|retry)$/, task => qr/^lease$/);
 
 # Half of the moves are chosen for the key's state, or few keys would get far.
 my %apt = (
 	missing => [qw(lease lease submit submit configure)],
 	queued => [qw(take take take_key wait)],
 	lapsed => [qw(lease take_key wait wait)],
-	running => [qw(checkpoint checkpoint release release wait wait wait complete fail)],
+	running => [qw(checkpoint checkpoint release release wait wait wait complete fail poll)],
 	unknown => [qw(settle settle release)],
 	completed => [qw(wait wait wait set_ttl redact)],
 	failed => [qw(wait wait wait set_ttl redact retry retry)],
