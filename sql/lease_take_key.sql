@@ -56,7 +56,8 @@ SELECT attempt FROM take('tk/task', '1 hour');
 SELECT submit('tk/poll', 't', priority => 1, on_lapse => 'stop', stop_when => '{"ok": true}') \gset
 SELECT FROM take('tk/poll', '1 us');
 SELECT FROM submit('tk/poll', 'urgent', priority => 100);
-SELECT cancel(scope, key), report(scope, key, fence, '{"ok": false}') FROM take_key('tk/poll', 't', '1 hour', true);
+SELECT cancel(scope, key), report(scope, key, fence, '{"ok": false}'), report(scope, key, fence, '{"ok": false}')
+FROM take_key('tk/poll', 't', '1 hour', true);
 SELECT (renew(scope, key, fence, '1 hour')).preempted, release(scope, key, fence) FROM take_key('tk/poll', 't', '1 hour', true);
 SELECT state, attempt FROM pending WHERE (scope, key) = ('tk/poll', 't');
 

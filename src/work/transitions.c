@@ -194,8 +194,9 @@ work_release(Entry *entry, const Release *release)
 		work->last_error = (Stored *) release->error;
 	work->attempt -= release->refund && !work->settling;
 	work->lease_until = NEVER;
-	work->doubtful = release->doubtful || (work->settling && !release->not_done);
-	work->preempted = work->settling = false;
+	work->settling &= !release->not_done;
+	work->doubtful = release->doubtful || work->settling;
+	work->preempted = false;
 	work_save(entry);
 }
 
