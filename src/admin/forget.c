@@ -79,6 +79,7 @@ idempotency_redact(PG_FUNCTION_ARGS)
 	KeyState state = lock_outcome(&id, &entry);
 	bool erases = state != KEY_MISSING && entry.row.state != ROW_REDACTED;
 
+	key_refuse_stream(&entry);
 	if (erases && !key_is_used(state))
 		ereport(ERROR, errcode(ERRCODE_KEY_IN_PROGRESS),
 				errmsg("cannot redact %s, which is not finished", key_id_name(&id)),

@@ -6,6 +6,7 @@ FROM (SELECT k.scope,
                   WHEN k.state = 'c' THEN 'completed'
                   WHEN k.state = 'f' THEN 'failed'
                   WHEN k.state = 'i' THEN 'issued'
+                  WHEN k.state = 'o' THEN 'stream'
                   ELSE coalesce(w.state, 'unknown')
              END AS state,
              -- A stopped task dates from its stop, whether or not that has been written down.

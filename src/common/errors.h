@@ -15,5 +15,6 @@
 #define ERRCODE_VERSION_TIE MAKE_SQLSTATE('I', 'D', '0', '0', '8')
 #define ERRCODE_WRONG_BOUNDARY MAKE_SQLSTATE('I', 'D', '0', '0', '9')
 #define ERRCODE_OUTCOME_GONE MAKE_SQLSTATE('I', 'D', '0', '1', '0')
+#define ERRCODE_STREAM_GAP MAKE_SQLSTATE('I', 'D', '0', '1', '1')
 
 #endif

@@ -79,6 +79,8 @@ add_entry(JsonbParseState **report, const Entry *entry, KeyState state)
 		add_time(report, "finished_at", is_open ? entry->work.stops_at : row->written_at);
 	if (key_is_finished(state))
 		add_json(report, "result", key_outcome(entry).result);
+	if (state == KEY_STREAM)
+		add_json(report, "position", row->result);
 
 	if (entry->has_work)
 		add_work(report, &entry->work);

@@ -156,7 +156,8 @@ typedef enum KeyState
 	KEY_LAPSED,
 	KEY_UNKNOWN,
 	KEY_ISSUED,
-	KEY_SPENT
+	KEY_SPENT,
+	KEY_STREAM
 } KeyState;
 
 /* An entry's state at entry->now.  This is the one definition, which the views call too. */
@@ -222,7 +223,10 @@ extern void (*key_before_work_is_deleted)(const WorkRow *work);
 /* refusals.c.  Raises ID002 if this transaction has a claim on the key. */
 extern void key_refuse_own_claim(const KeyId *id);
 
-/* Whether a request is the one that the key was used with.  A missing one always matches. */
+/* Raises ID001 if the entry is a stream, whose name no key can have. */
+extern void key_refuse_stream(const Entry *entry);
+
+/* Whether a request is the key's own.  A missing one matches any key, and none matches a stream. */
 extern bool key_request_matches(const Entry *entry, const KeyCall *call);
 
 /* Raises ID001 unless it matches. */

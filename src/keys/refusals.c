@@ -19,9 +19,22 @@ key_refuse_own_claim(const KeyId *id)
 						"claim once for each column: put it in FROM."));
 }
 
+void
+key_refuse_stream(const Entry *entry)
+{
+	if (!entry->exists || entry->row.state != ROW_STREAM)
+		return;
+	counters_add(COUNTER_MISMATCHES, 1);
+	ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
+			errmsg("%s is a stream", key_id_name(&entry->id)),
+			errhint("Give streams a scope of their own."));
+}
+
 bool
 key_request_matches(const Entry *entry, const KeyCall *call)
 {
+	if (entry->row.state == ROW_STREAM)
+		return false;
 	return call->digest == NULL || entry->row.digest == NULL ||
 		   memcmp(call->digest, entry->row.digest, UUID_LEN) == 0;
 }
@@ -58,6 +71,7 @@ key_check_request(const Entry *entry, const KeyCall *call)
 
 	if (key_request_matches(entry, call))
 		return;
+	key_refuse_stream(entry);
 	counters_add(COUNTER_MISMATCHES, 1);
 	detail = describe_mismatch(entry, call);
 	ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),

@@ -44,6 +44,8 @@ key_state(const Entry *entry)
 			return KEY_SPENT;
 		case ROW_ISSUED:
 			return KEY_ISSUED;
+		case ROW_STREAM:
+			return KEY_STREAM;
 		case ROW_PLACEHOLDER:
 			return KEY_MISSING;
 		default:
@@ -70,6 +72,7 @@ key_state_name(KeyState state)
 		[KEY_MISSING] = "missing", [KEY_COMPLETED] = "completed", [KEY_FAILED] = "failed",
 		[KEY_RUNNING] = "running", [KEY_QUEUED] = "queued",		  [KEY_LAPSED] = "lapsed",
 		[KEY_UNKNOWN] = "unknown", [KEY_ISSUED] = "issued",		  [KEY_SPENT] = "spent",
+		[KEY_STREAM] = "stream",
 	};
 
 	return cstring_to_text(names[state]);

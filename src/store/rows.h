@@ -22,6 +22,7 @@ typedef struct varlena Stored;
 #define ROW_FAILED 'f'
 #define ROW_ISSUED 'i'		/* a token that has not been redeemed */
 #define ROW_UNFINISHED 'u'	/* a lease or a task, whose work row says more */
+#define ROW_STREAM 'o'		/* its result is its position */
 #define ROW_PLACEHOLDER 'p' /* keeps a claimed key, and never outlives its transaction */
 #define ROW_SPENT 's'		/* purge has freed its outcome */
 #define ROW_REDACTED 'r'

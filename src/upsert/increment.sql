@@ -21,6 +21,20 @@ LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_add';
 COMMENT ON FUNCTION idempotency.add(regclass, jsonb, jsonb, boolean) IS
     'adds to the counters of a row, under a key that this transaction has claimed';
 
+CREATE FUNCTION idempotency.add_batch(target regclass, changes jsonb, create_missing boolean = true)
+RETURNS SETOF jsonb
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_add_batch';
+COMMENT ON FUNCTION idempotency.add_batch(regclass, jsonb, boolean) IS
+    'add for several rows, which it locks in one order';
+
+CREATE FUNCTION idempotency.increment_stream(
+    scope text, stream text, target regclass, events jsonb, after numeric = NULL,
+    wait interval = NULL, create_missing boolean = true, OUT applied bigint, OUT skipped bigint)
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_increment_stream';
+COMMENT ON FUNCTION idempotency.increment_stream(
+    text, text, regclass, jsonb, numeric, interval, boolean) IS
+    'applies the events of a stream that lie above its position, and advances it';
+
 CREATE FUNCTION idempotency._add_exactly(value real, delta numeric) RETURNS real
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'idempotency_add_exactly_float4';
 COMMENT ON FUNCTION idempotency._add_exactly(real, numeric) IS

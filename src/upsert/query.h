@@ -18,7 +18,7 @@ typedef enum QueryKind
 	QUERY_INSERT_UNLESS_TAKEN, /* passes over a row that conflicts in any index */
 	QUERY_INSERT_UNLESS_SAME,  /* or only in the identifier's */
 	QUERY_UPDATE,
-	QUERY_ADD,
+	QUERY_ADD, /* adds to the written columns, but for those that are lowered or raised */
 	QUERY_DELETE
 } QueryKind;
 
@@ -35,6 +35,8 @@ typedef struct RowQuery
 	QueryKind kind;
 	const Comparer *identifier; /* what rows are matched on */
 	const Bitmapset *written;
+	const Bitmapset *lowered; /* columns that QUERY_ADD sets to the lesser of two values */
+	const Bitmapset *raised;  /* or to the greater */
 	const Bitmapset *returned;
 	const Selection *within; /* limits the rows that can match, or NULL */
 } RowQuery;

@@ -226,6 +226,8 @@ signature_of(const QueryForm *form)
 							form->null_parts, form->null_parts_within);
 
 	sets = lappend(sets, within != NULL ? within->columns : NULL);
+	sets = lappend(sets, unconstify(Bitmapset *, query->lowered));
+	sets = lappend(sets, unconstify(Bitmapset *, query->raised));
 	sets = lappend(lappend(sets, form->bounds.fixed), form->bounds.between);
 	return (Signature){query->kind, form->many, query->identifier->index,
 					   within != NULL ? within->index : InvalidOid, sets};

@@ -92,12 +92,6 @@ make_params(const QueryForm *form, int more)
 }
 
 static void
-name_row(void *row)
-{
-	errcontext("while applying %s", place_name(((const Row *) row)->place));
-}
-
-static void
 add_effect(QueryEffect *total, QueryEffect effect)
 {
 	total->affected += effect.affected;
@@ -113,7 +107,7 @@ run_for_one(const Target *target, QueryRun *run)
 	QueryInput *inputs = query_inputs(target, run->form);
 	Datum *values = palloc(count * sizeof(Datum));
 	bool *nulls = palloc(count * sizeof(bool));
-	ErrorContextCallback context = {error_context_stack, name_row, row};
+	ErrorContextCallback context = {error_context_stack, place_as_context, &row->place};
 	QueryEffect effect;
 
 	CHECK_FOR_INTERRUPTS();
@@ -123,8 +117,7 @@ run_for_one(const Target *target, QueryRun *run)
 		add_param(run->params, column_unless(nulls[i], values[i]), inputs[i].type);
 	run->source = query_prepare(target, run);
 
-	if (row->place.position > 0)
-		error_context_stack = &context;
+	error_context_stack = &context;
 	effect = query_execute(target, run);
 	error_context_stack = context.previous;
 

@@ -38,6 +38,25 @@ query_input_count(const QueryForm *form)
 		   bms_num_members(form->query.written);
 }
 
+/* The function that picks between a column's stored and given values, or NULL for a sum. */
+static const char *
+picker(const RowQuery *query, const Column *column)
+{
+	if (bms_is_member(column->number, query->lowered))
+		return "LEAST";
+	return bms_is_member(column->number, query->raised) ? "GREATEST" : NULL;
+}
+
+static QueryInput
+written_input(const RowQuery *query, const Column *column)
+{
+	if (query->kind != QUERY_ADD)
+		return (QueryInput){column->type, column->typmod, column->collation};
+	if (picker(query, column) != NULL)
+		return (QueryInput){column->base_type, -1, column->collation};
+	return (QueryInput){amount_delta_type(column), -1, InvalidOid};
+}
+
 QueryInput *
 query_inputs(const Target *target, const QueryForm *form)
 {
@@ -50,13 +69,7 @@ query_inputs(const Target *target, const QueryForm *form)
 			inputs[count++] = (QueryInput){query->identifier->parts[i].type, -1,
 										   query->identifier->parts[i].collation};
 	foreach_column (number, query->written)
-	{
-		const Column *column = target_column(target, number);
-
-		inputs[count++] = query->kind == QUERY_ADD
-							  ? (QueryInput){amount_delta_type(column), -1, InvalidOid}
-							  : (QueryInput){column->type, column->typmod, column->collation};
-	}
+		inputs[count++] = written_input(query, target_column(target, number));
 	return inputs;
 }
 
@@ -127,15 +140,35 @@ assignment(QueryText *out, const Column *column)
 }
 
 static char *
+collate_clause(Oid collation)
+{
+	HeapTuple tuple = SearchSysCache1(COLLOID, ObjectIdGetDatum(collation));
+	Form_pg_collation form;
+	char *clause;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for collation %u", collation);
+	form = (Form_pg_collation) GETSTRUCT(tuple);
+	clause =
+		psprintf(" COLLATE %s", quote_qualified_identifier(get_namespace_name(form->collnamespace),
+														   NameStr(form->collname)));
+	ReleaseSysCache(tuple);
+	return clause;
+}
+
+static char *
 addition(QueryText *out, const Column *column)
 {
 	bool is_float = column->base_type == FLOAT4OID || column->base_type == FLOAT8OID;
+	char *own = without_domain(stored(out, column), column->type, column->base_type);
+	const char *pick = picker(out->query, column);
 
+	if (pick != NULL)
+		return psprintf("%s = %s(%s, %s%s)", bare(out, column), pick, own, written(out, column),
+						OidIsValid(column->collation) ? collate_clause(column->collation) : "");
 	return psprintf(is_float ? "%s = idempotency._add_exactly(COALESCE(%s, '0'), %s)"
 							 : "%s = COALESCE(%s, '0') OPERATOR(pg_catalog.+) %s",
-					bare(out, column),
-					without_domain(stored(out, column), column->type, column->base_type),
-					written(out, column));
+					bare(out, column), own, written(out, column));
 }
 
 static void
@@ -154,21 +187,6 @@ write_table(QueryText *out, const char *before)
 {
 	appendStringInfo(&out->sql, "%s %s%s", before, out->target->layout->sql_name,
 					 has_callers_condition(out->form) ? "" : " AS t");
-}
-
-static void
-write_collation(QueryText *out, Oid collation)
-{
-	HeapTuple tuple = SearchSysCache1(COLLOID, ObjectIdGetDatum(collation));
-	Form_pg_collation form;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for collation %u", collation);
-	form = (Form_pg_collation) GETSTRUCT(tuple);
-	appendStringInfo(&out->sql, " COLLATE %s",
-					 quote_qualified_identifier(get_namespace_name(form->collnamespace),
-												NameStr(form->collname)));
-	ReleaseSysCache(tuple);
 }
 
 static void
@@ -198,7 +216,7 @@ write_comparison(QueryText *out, const ComparerPart *part, Oid operator_id, cons
 	generate_operator_clause(&out->sql, own, part->type, operator_id, value, part->type);
 	if (OidIsValid(part->collation) &&
 		(column == NULL || part->collation != column->collation || type != part->type))
-		write_collation(out, part->collation);
+		appendStringInfoString(&out->sql, collate_clause(part->collation));
 }
 
 static void

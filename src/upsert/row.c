@@ -18,8 +18,18 @@
 char *
 place_name(Place place)
 {
+	if (place.in_stream != NULL)
+		return psprintf("%s %lld (position %s)", place.noun, (long long) place.position,
+						numeric_normalize(place.in_stream));
 	return place.position > 0 ? psprintf("%s %lld", place.noun, (long long) place.position)
 							  : psprintf("%s", place.noun);
+}
+
+void
+place_as_context(void *place)
+{
+	if (((const Place *) place)->position > 0)
+		errcontext("while applying %s", place_name(*(const Place *) place));
 }
 
 Row *

@@ -6,6 +6,7 @@
 #define IDEMPOTENCY_ROW_H
 
 #include "port/pg_bitutils.h"
+#include "utils/numeric.h"
 
 #include "upsert/target.h"
 
@@ -13,7 +14,8 @@
 typedef struct Place
 {
 	const char *noun;
-	int64 position; /* from 1, or 0 for the only one */
+	int64 position;	   /* from 1, or 0 for the only one */
+	Numeric in_stream; /* an event's position in its stream, or NULL */
 } Place;
 
 typedef struct Row
@@ -51,6 +53,9 @@ places_compare(Place a, Place b)
 
 /* row.c.  A place as messages spell it. */
 extern char *place_name(Place place);
+
+/* An error context callback that names a Place, if that is one of several. */
+extern void place_as_context(void *place);
 
 /* A row with room for these columns. */
 extern Row *row_make(Place place, const Bitmapset *columns);

@@ -1,341 +1,273 @@
 /*
  * tally.c
- *	  Adding deltas to the rows of a target.
+ *	  Reading events by their columns' types, and combining those that are for one row.
  *
- * The UPDATE does the addition, on the latest version of the row and under its
- * lock, so the usual increment is one statement.
+ * Sums, least and greatest values come out the same in any order and any grouping.  So
+ * one write of the combined values leaves what a write for each event would leave.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/typcache.h"
 
 #include "common/json_object.h"
 #include "upsert/amount.h"
 #include "upsert/bulk.h"
 #include "upsert/tally.h"
 
-Tally *
-tally_read(const Target *target, JsonbContainer *match, JsonbContainer *deltas, int event)
-{
-	Tally *tally = palloc0(sizeof(Tally));
-	Row *row = row_read(target, match, (Place){event > 0 ? "match of event" : "match", event});
-	Row *amounts =
-		row_read_with(target, deltas, (Place){event > 0 ? "deltas of event" : "deltas", event},
-					  amount_read);
+#define SLOTS_PER_EVENT 4
+#define MAX_SLOTS 65536
 
-	if (bms_overlap(row->columns, amounts->columns))
+/* A ValueReader for a member of "min" or "max". */
+static NullableDatum
+read_extreme(const Target *target, const Column *column, JsonbValue *member)
+{
+	NullableDatum value;
+
+	if (!OidIsValid(lookup_type_cache(column->base_type, TYPECACHE_LT_OPR)->lt_opr))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("type %s has no order", format_type_be(column->type)),
+				errhint("Use min and max on a column whose values can be sorted."));
+	if (member->type == jbvNull)
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("the value must not be null"),
+				errhint("Pass a value, or leave the column out."));
+	value.value = json_to_datum(target_converter(target, column), member, &value.isnull);
+	return value;
+}
+
+/* Whether a value takes the place of another in a column of "min" or "max".  A tie does not. */
+static bool
+goes_beyond(Sheet *sheet, int number, const NullableDatum *value, const NullableDatum *other)
+{
+	const Column *column = target_column(sheet->target, number);
+	int order;
+
+	if (other->isnull)
+		return true;
+	if (sheet->orders == NULL)
+		sheet->orders = palloc0(sheet->target->layout->column_count * sizeof(Comparer *));
+	if (sheet->orders[number - 1] == NULL)
+		sheet->orders[number - 1] = comparer_for_versions(list_make1(unconstify(Column *, column)));
+	order = comparer_compare(sheet->orders[number - 1], value, other);
+	return bms_is_member(number, sheet->columns[PART_MIN]) ? order < 0 : order > 0;
+}
+
+/* Takes these columns of a Row into a Tally. */
+static void
+combine(Sheet *sheet, Tally *tally, const Row *more, const Bitmapset *columns)
+{
+	bool has_all = true;
+
+	foreach_column (number, columns)
+	{
+		const NullableDatum *value = row_value(more, number);
+		NullableDatum *so_far;
+
+		if (!bms_is_member(number, tally->changed))
+		{
+			has_all = false;
+			continue;
+		}
+		so_far = row_value(&tally->row, number);
+		if (bms_is_member(number, sheet->columns[PART_DELTAS]))
+			so_far->value = amount_add(so_far->value, value->value);
+		else if (goes_beyond(sheet, number, value, so_far))
+			*so_far = *value;
+	}
+	if (has_all)
+		return;
+	row_fill(&tally->row, more, columns);
+	tally->changed = bms_union(tally->changed, columns);
+}
+
+/* Raises 22023 if an operation's columns also identify the row, or have another operation. */
+static void
+check_columns(const Sheet *sheet, const Event *event, EventPart part, const Bitmapset *matched)
+{
+	const Row *operands = event->operands[part];
+
+	if (bms_overlap(matched, operands->columns))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("column %s is in both %s and %s",
-					   target_column_names(target, bms_intersect(row->columns, amounts->columns)),
-					   place_name(row->place), place_name(amounts->place)),
+					   target_column_names(sheet->target,
+										   bms_intersect(matched, operands->columns)),
+					   place_name(event_part_place(event, PART_MATCH)),
+					   place_name(operands->place)),
 				errhint("A column either identifies the row or is incremented."));
-	row_identify(row, identifier_require(target, row->columns));
-	row_include(target, row, amounts);
 
-	tally->row = *row;
-	tally->row.place.noun = "event";
-	tally->counted = amounts->columns;
+	for (EventPart other = PART_DELTAS; other < PART_COUNT; other++)
+		if (other != part && bms_overlap(sheet->columns[other], operands->columns))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("column %s is in %s, but this call also has it in \"%s\"",
+						   target_column_names(sheet->target, bms_intersect(sheet->columns[other],
+																			operands->columns)),
+						   place_name(operands->place), event_part_name(other)),
+					errhint("Use one operation for a column in one call."));
+}
+
+static void
+add_event(Sheet *sheet, Tally *tally, Event *event, const Bitmapset *matched)
+{
+	for (EventPart part = PART_DELTAS; part < PART_COUNT; part++)
+	{
+		Row *operands;
+
+		if (event->parts[part] == NULL)
+			continue;
+		operands = event->operands[part] =
+			row_read_with(sheet->target, event->parts[part], event_part_place(event, part),
+						  part == PART_DELTAS ? amount_read : read_extreme);
+		check_columns(sheet, event, part, matched);
+		sheet->columns[part] = bms_add_members(sheet->columns[part], operands->columns);
+		combine(sheet, tally, operands, operands->columns);
+	}
+	event->tally = tally;
+}
+
+static Tally *
+begin_tally(Sheet *sheet, Event *event)
+{
+	Tally *tally = palloc0(sizeof(Tally));
+	Row *match =
+		row_read(sheet->target, event->parts[PART_MATCH], event_part_place(event, PART_MATCH));
+	ErrorContextCallback context = {error_context_stack, place_as_context, &event->place};
+
+	tally->first = event;
+	tally->row = *match;
+	add_event(sheet, tally, event, match->columns);
+	error_context_stack = &context;
+	row_identify(&tally->row, identifier_require(sheet->target, match->columns));
+	error_context_stack = context.previous;
+	tally->row.place = event->place;
+	sheet->columns[PART_MATCH] = bms_add_members(sheet->columns[PART_MATCH], match->columns);
 	return tally;
 }
 
-/* A Tally that others can be summed in. */
-static Tally *
-begin_sum(const Tally *first)
+static bool
+is_spelt_alike(const Event *a, const Event *b)
 {
-	Tally *sum = palloc(sizeof(Tally));
-	Size size = bms_num_members(first->row.columns) * sizeof(NullableDatum);
-
-	*sum = *first;
-	sum->summed_in = NULL;
-	sum->row.values = memcpy(palloc(size), first->row.values, size);
-	return sum;
-}
-
-static void
-add_to_sum(const Target *target, Tally *sum, Tally *tally)
-{
-	foreach_column (number, tally->counted)
-	{
-		Datum amount = row_value(&tally->row, number)->value;
-
-		if (bms_is_member(number, sum->counted))
-		{
-			NullableDatum *total = row_value(&sum->row, number);
-
-			total->value = amount_add(total->value, amount);
-		}
-		else
-		{
-			Row *more = row_make(tally->row.place, bms_make_singleton(number));
-
-			more->values[0] = column_value(amount);
-			row_include(target, &sum->row, more);
-			sum->counted = bms_union(sum->counted, more->columns);
-		}
-	}
-	tally->summed_in = sum;
-}
-
-static int
-compare_for_locking(const void *a, const void *b, void *lock_order)
-{
-	return row_compare(bulk_locked_as(lfirst((const ListCell *) a), lock_order),
-					   bulk_locked_as(lfirst((const ListCell *) b), lock_order));
+	return a->match_bytes == b->match_bytes &&
+		   memcmp(a->parts[PART_MATCH], b->parts[PART_MATCH], a->match_bytes) == 0;
 }
 
 /*
- * One sum for each run of sorted Tallies that are for the same row.  With "lock_order",
- * that may be through different indexes.
+ * Most events of a batch repeat an earlier one's match byte for byte, and need not have it
+ * converted and sorted again.  So each slot remembers the last Tally whose match hashed to it.
+ * A miss only makes another Tally for the row, which is merged after sorting.
  */
-static List *
-sum_runs(const Target *target, const List *tallies, Comparer *lock_order)
+List *
+tallies_read(Sheet *sheet, const List *events)
 {
-	List *sums = NIL;
-	Tally *sum = NULL;
+	uint32 slot_count;
+	Tally **slots;
+	List *tallies = NIL;
 	ListCell *cell;
 
-	foreach (cell, tallies)
-	{
-		Tally *tally = lfirst(cell);
+	if (list_length(events) == 1)
+		return list_make1(begin_tally(sheet, linitial(events)));
 
-		/* A column that one identifier matches on may be counted under another. */
-		if (sum != NULL &&
-			row_compare(bulk_locked_as(&sum->row, lock_order),
-						bulk_locked_as(&tally->row, lock_order)) == 0 &&
-			!bms_overlap(sum->row.identifier->columns, tally->counted))
-			add_to_sum(target, sum, tally);
+	slot_count = Min(list_length(events), MAX_SLOTS / SLOTS_PER_EVENT) * SLOTS_PER_EVENT;
+	slots = palloc0(slot_count * sizeof(Tally *));
+	foreach (cell, events)
+	{
+		Event *event = lfirst(cell);
+		uint32 hash = hash_bytes((unsigned char *) event->parts[PART_MATCH], event->match_bytes);
+		Tally **slot = &slots[hash % slot_count];
+
+		if (*slot != NULL && is_spelt_alike((*slot)->first, event))
+		{
+			add_event(sheet, *slot, event, (*slot)->row.identifier->columns);
+			(*slot)->has_several = true;
+		}
 		else
 		{
-			sum = tally->summed_in = begin_sum(tally);
-			sums = lappend(sums, sum);
+			*slot = begin_tally(sheet, event);
+			tallies = lappend(tallies, *slot);
 		}
 	}
-	return sums;
+	pfree(slots);
+	rows_sort(tallies);
+	return tallies_merge(sheet, tallies, NULL);
 }
 
-/* The Row that a statement takes: as a new row's values, or as deltas. */
-static Row *
-row_to_write(const Target *target, const Tally *tally, bool is_new)
+List *
+tallies_merge(Sheet *sheet, const List *sorted, Comparer *lock_order)
 {
-	Row *row = &begin_sum(tally)->row;
-
-	row->stored = NULL;
-	foreach_column (number, tally->counted)
-	{
-		const Column *column = target_column(target, number);
-		NullableDatum *value = row_value(row, number);
-
-		value->value = is_new ? amount_first_value(target, column, value->value)
-							  : amount_to_delta(column, value->value);
-	}
-	return row;
-}
-
-static bool
-adds_nothing(const Tally *tally)
-{
-	foreach_column (number, tally->counted)
-		if (!amount_is_zero(row_value(&tally->row, number)->value))
-			return false;
-	return true;
-}
-
-/* False if it met no row, and so did nothing at all. */
-static bool
-try_update(const Target *target, Tally *tally, const Bitmapset *shown)
-{
-	RowQuery query = {.kind = QUERY_ADD,
-					  .identifier = tally->row.identifier,
-					  .written = tally->counted,
-					  .returned = shown};
-	List *written = NIL;
-	QueryEffect effect =
-		query_run(target, &query, list_make1(row_to_write(target, tally, false)), &written);
-
-	if (effect.affected > 1)
-		bulk_report_several(target, &tally->row);
-
-	/* Of two rows that match, a trigger may have skipped one.  Reading them raises 21000. */
-	if (effect.triggered && target_has_heirs(target))
-		bulk_read(target, QUERY_SELECT, list_make1(&tally->row), NULL);
-	tally->row.stored = written != NIL ? linitial(written) : NULL;
-	if (written != NIL || !effect.triggered)
-		return written != NIL;
-
-	/*
-	 * A trigger skipped the row, which is right only for zero, as under
-	 * suppress_redundant_updates_trigger.
-	 */
-	bulk_read(target, QUERY_SELECT, list_make1(&tally->row), shown);
-	if (tally->row.stored == NULL || !adds_nothing(tally))
-		bulk_report_skipped(target, &tally->row, "update");
-	return true;
-}
-
-static bool
-is_there(const Target *target, QueryKind kind, Tally *tally)
-{
-	bulk_read(target, kind, list_make1(&tally->row), NULL);
-	return tally->row.stored != NULL;
-}
-
-/* False if there is no such row. */
-static bool
-update(const Target *target, Tally *tally, const Bitmapset *shown)
-{
-	bool has_policies = target->table->rd_rel->relrowsecurity;
-
-	if (try_update(target, tally, shown))
-		return true;
-
-	/* A policy or a rule can keep an UPDATE from a row that a SELECT shows. */
-	if (!(has_policies || target->layout->has_rules) || !is_there(target, QUERY_SELECT, tally))
-		return false;
-
-	/* It may have been created just now.  Once it is locked, a miss can only be a skip. */
-	if (is_there(target, QUERY_LOCK, tally))
-	{
-		if (try_update(target, tally, shown))
-			return true;
-	}
-	else if (!has_policies || !is_there(target, QUERY_SELECT, tally))
-		return false;
-	bulk_report_skipped(target, &tally->row, "update");
-	pg_unreachable();
-}
-
-static void
-report_missing(const Target *target, const Row *row)
-{
-	ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
-			errmsg("table \"%s\" has no row %s", target_name(target), row_describe(target, row)),
-			row->place.position > 0 ? errdetail("It is named by %s.", place_name(row->place)) : 0,
-			errhint("Create the row first, or pass create_missing => true."));
-}
-
-/* Returns the Tallies whose rows someone else has created meanwhile. */
-static List *
-create(const Target *target, const List *missing, const Bitmapset *shown, bool allowed, int attempt)
-{
-	List *rows = NIL;
-	List *taken = NIL;
+	List *merged = NIL;
 	ListCell *cell;
 
-	foreach (cell, missing)
+	foreach (cell, sorted)
 	{
 		Tally *tally = lfirst(cell);
+		Tally *last = merged != NIL ? llast(merged) : NULL;
 
-		CHECK_FOR_INTERRUPTS();
-		if (!allowed)
-			report_missing(target, &tally->row);
-		rows = lappend(rows, row_to_write(target, tally, true));
-	}
-	insert_rows(target, rows, shown, attempt);
-	foreach (cell, missing)
-	{
-		Tally *tally = lfirst(cell);
-
-		tally->row.stored = ((Row *) list_nth(rows, foreach_current_index(cell)))->stored;
-		if (tally->row.stored == NULL)
-			taken = lappend(taken, tally);
-	}
-	return taken;
-}
-
-static void
-apply_one(const Target *target, Tally *tally, const Bitmapset *shown, bool create_missing)
-{
-	for (int attempt = 1; !update(target, tally, shown); attempt++)
-		if (create(target, list_make1(tally), shown, create_missing, attempt) == NIL)
-			break;
-}
-
-/* Finds the rows, inserts the missing ones, then updates the rest in order: see bulk.c. */
-static void
-apply_many(const Target *target, const List *sums, const Bitmapset *shown, bool create_missing)
-{
-	Comparer *lock_order = identifier_for_locking(target);
-	const Bitmapset *to_order = bulk_columns_to_order(sums, lock_order);
-	Bitmapset *counted = NULL;
-	List *missing = NIL;
-	List *existing = NIL;
-	List *taken;
-	ListCell *cell;
-
-	target = query_begin_statement(target);
-	bulk_read(target, QUERY_SELECT, sums, to_order);
-	foreach (cell, sums)
-	{
-		Tally *sum = lfirst(cell);
-
-		if (sum->row.stored == NULL)
-			missing = lappend(missing, sum);
+		/* A column that one identifier matches on may be changed under another. */
+		if (last != NULL &&
+			row_compare(bulk_locked_as(&last->row, lock_order),
+						bulk_locked_as(&tally->row, lock_order)) == 0 &&
+			!bms_overlap(last->row.identifier->columns, tally->changed))
+		{
+			combine(sheet, last, &tally->row, tally->changed);
+			last->has_several = true;
+			tally->merged_into = last;
+		}
 		else
-			existing = lappend(existing, sum);
+			merged = lappend(merged, tally);
 	}
-
-	taken = create(target, missing, shown, create_missing, 1);
-	bulk_read(target, QUERY_SELECT, taken, to_order);
-	existing = list_concat(existing, taken);
-	if (existing != NIL)
-		qsort_arg(existing->elements, list_length(existing), sizeof(ListCell), compare_for_locking,
-				  lock_order);
-
-	foreach (cell, existing)
-		counted = bms_add_members(counted, ((Tally *) lfirst(cell))->counted);
-	query_announce_update(target, ((Row *) linitial(sums))->identifier, counted);
-	foreach (cell, sum_runs(target, existing, lock_order))
-		apply_one(target, lfirst(cell), shown, create_missing);
-	query_announce_update(target, ((Row *) linitial(sums))->identifier, counted);
-	query_end_statement();
+	return merged;
 }
 
-void
-tallies_apply(const Target *target, List *tallies, bool create_missing)
+bool
+tally_changes_nothing(Sheet *sheet, const Tally *tally)
 {
-	Bitmapset *shown = rows_columns(tallies);
-	List *sums = tallies;
-
-	if (list_length(tallies) > 1)
+	foreach_column (number, tally->changed)
 	{
-		rows_sort(tallies);
-		sums = sum_runs(target, tallies, NULL);
-	}
+		const NullableDatum *value = row_value(&tally->row, number);
 
-	if (list_length(sums) == 1)
-		apply_one(target, linitial(sums), shown, create_missing);
-	else if (sums != NIL)
-		apply_many(target, sums, shown, create_missing);
+		if (bms_is_member(number, sheet->columns[PART_DELTAS])
+				? !amount_is_zero(value->value)
+				: goes_beyond(sheet, number, value, row_value(tally->row.stored, number)))
+			return false;
+	}
+	return true;
 }
 
 Jsonb *
-tally_result(const Target *target, Tally *tally)
+tally_result(const Target *target, const Event *event)
 {
-	Tally *sum = tally;
+	Tally *tally = event->tally;
+	Bitmapset *columns = bms_copy(tally->row.identifier->columns);
 
-	while (sum->summed_in != NULL)
-		sum = sum->summed_in;
+	for (EventPart part = PART_DELTAS; part < PART_COUNT; part++)
+		if (event->operands[part] != NULL)
+			columns = bms_add_members(columns, event->operands[part]->columns);
+	while (tally->merged_into != NULL)
+		tally = tally->merged_into;
 
 	/* The events for one row mostly show the same columns. */
-	if (sum->result == NULL || !bms_equal(sum->result_columns, tally->row.columns))
+	if (tally->result == NULL || !bms_equal(tally->result_columns, columns))
 	{
-		sum->result = row_as_json(target, sum->row.stored, tally->row.columns);
-		sum->result_columns = tally->row.columns;
+		tally->result = row_as_json(target, tally->row.stored, columns);
+		tally->result_columns = columns;
 	}
-	return sum->result;
+	return tally->result;
 }
 
 void
-tally_push_deltas(const Target *target, const Tally *tally, JsonbParseState **builder)
+tally_push_deltas(const Target *target, const Event *event, JsonbParseState **builder)
 {
+	const Row *deltas = event->operands[PART_DELTAS];
+
 	pushJsonbValue(builder, WJB_BEGIN_OBJECT, NULL);
-	foreach_column (number, tally->counted)
+	foreach_column (number, deltas != NULL ? deltas->columns : NULL)
 	{
 		JsonbValue json = {.type = jbvNumeric};
 
 		json_push_string(builder, WJB_KEY, target_column(target, number)->name);
-		json.val.numeric = DatumGetNumeric(row_value(&tally->row, number)->value);
+		json.val.numeric = DatumGetNumeric(row_value(deltas, number)->value);
 		pushJsonbValue(builder, WJB_VALUE, &json);
 	}
 	pushJsonbValue(builder, WJB_END_OBJECT, NULL);

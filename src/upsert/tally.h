@@ -1,35 +1,51 @@
 /*
  * tally.h
- *	  Adding deltas to the rows of a target.
+ *	  Applying events to the rows of a target.
  */
 #ifndef IDEMPOTENCY_TALLY_H
 #define IDEMPOTENCY_TALLY_H
 
-#include "upsert/row.h"
+#include "upsert/event.h"
 
-/* A request to add to one row.  It begins with its Row, so a List of Tally is one of Row too. */
+/* tally_write.c.  Applies a List of Event, and writes each stored row once. */
+extern void tallies_apply(const Target *target, const List *events, bool create_missing);
+
+/* tally.c.  The columns that an event names, as tallies_apply left them. */
+extern Jsonb *tally_result(const Target *target, const Event *event);
+
+/* Adds an applied event's deltas to a JSON value, as numbers however they were written. */
+extern void tally_push_deltas(const Target *target, const Event *event, JsonbParseState **builder);
+
+/*
+ * The rest is shared by those two files.  A Tally is what some events ask of one row, taken
+ * together.  It begins with its Row, so a List of Tally is one of Row too.
+ */
 typedef struct Tally
 {
-	Row row; /* the matching values, and an amount for each counted column */
-	const Bitmapset *counted;
-
-	/* Private to tally.c. */
-	struct Tally *summed_in;
+	Row row; /* the matching values, and a sum, a least or a greatest value for each other column */
+	const Bitmapset *changed;
+	const Event *first;
+	bool has_several; /* events */
+	struct Tally *merged_into;
 	Jsonb *result;
 	const Bitmapset *result_columns;
 } Tally;
 
-/* Reads a request.  "event" is its position in a batch, or 0. */
-extern Tally *tally_read(const Target *target, JsonbContainer *match, JsonbContainer *deltas,
-						 int event);
+/* What the Tallies of one call have in common. */
+typedef struct Sheet
+{
+	const Target *target;
+	Bitmapset *columns[PART_COUNT]; /* that any event names in that part */
+	Comparer **orders;				/* by column, each made on first use */
+} Sheet;
 
-/* Writes each stored row once, with the sum of its Tallies.  Reorders the list. */
-extern void tallies_apply(const Target *target, List *tallies, bool create_missing);
+/* Reads a List of Event, and returns one Tally for each row, sorted by identifier. */
+extern List *tallies_read(Sheet *sheet, const List *events);
 
-/* The matching and counted columns, after tallies_apply. */
-extern Jsonb *tally_result(const Target *target, Tally *tally);
+/* Merges neighbours that are for one row.  With "lock_order" they may name it by other indexes. */
+extern List *tallies_merge(Sheet *sheet, const List *sorted, Comparer *lock_order);
 
-/* Adds the deltas to a JSON value, as numbers however they were written. */
-extern void tally_push_deltas(const Target *target, const Tally *tally, JsonbParseState **builder);
+/* Whether a Tally would leave its "stored" row as it is. */
+extern bool tally_changes_nothing(Sheet *sheet, const Tally *tally);
 
 #endif

@@ -4,7 +4,8 @@
 -- A row is known by its matching columns as they were stored, not as callers spelt them.  A
 -- timestamptz is still spelt in each writer's time zone, so it is read again before grouping.
 WITH written AS MATERIALIZED (
-    SELECT state - ARRAY(SELECT jsonb_object_keys(deltas)) AS match, (deltas -> $2)::numeric AS delta
+    SELECT state - ARRAY(SELECT name FROM jsonb_object_keys(state) AS name WHERE NOT match ? name) AS match,
+           (deltas -> $2)::numeric AS delta
     FROM idempotency.increments
     WHERE target = $1 AND deltas ? $2 AND applied_at >= $3)
 SELECT (SELECT jsonb_object_agg(key, CASE WHEN key = ANY ($4) THEN to_jsonb((value #>> '{}')::timestamptz)

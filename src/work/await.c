@@ -60,6 +60,7 @@ idempotency_await(PG_FUNCTION_ARGS)
 
 		store_read(&id, &entry);
 		MemoryContextSwitchTo(caller);
+		key_refuse_stream(&entry);
 		state = key_state(&entry);
 		if (key_is_finished(state) && is_run(&entry, run_id))
 			break;
