@@ -21,5 +21,10 @@ CREATE TABLE article_tags (article_id bigint REFERENCES articles, tag text, PRIM
 -- check_in.sql
 CREATE TABLE points (user_id bigint PRIMARY KEY, total bigint NOT NULL);
 
+-- change_feed.py: the source's table, and the two that follow it
+CREATE TABLE sales (id bigint PRIMARY KEY, day date NOT NULL, cents bigint NOT NULL, note text);
+CREATE TABLE sales_mirror (LIKE sales INCLUDING ALL);
+CREATE TABLE daily_sales (day date PRIMARY KEY, sales bigint, cents bigint, smallest bigint, largest bigint);
+
 -- crawl.py
 CREATE TABLE crawl_totals (crawl text PRIMARY KEY, pages integer NOT NULL, items integer NOT NULL);

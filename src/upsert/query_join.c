@@ -118,10 +118,8 @@ query_should_join(const Target *target, const QueryRun *run, Bounds *bounds)
 	/* Citus can route a statement for one row, but not a join with rows that only this node has. */
 	if (run->count == 1 || target->layout->distributed)
 		return false;
-
-	/* A bad event stops its stream, so its error must name it, as only its own statement can. */
 	if (query_is_insert(query))
-		return ((const Row *) list_nth(run->rows, run->first))->place.in_stream == NULL;
+		return true;
 	if (target->layout->has_barrier && query_is_read(query) && can_enter_barrier(query->identifier))
 		return false;
 	if (target->table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)

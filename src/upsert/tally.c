@@ -153,6 +153,17 @@ is_spelt_alike(const Event *a, const Event *b)
 		   memcmp(a->parts[PART_MATCH], b->parts[PART_MATCH], a->match_bytes) == 0;
 }
 
+/* A new row is spelt as in its first event, which in a stream need not be the first one given. */
+static int
+compare_tallies(const ListCell *first, const ListCell *second)
+{
+	const Tally *a = lfirst(first);
+	const Tally *b = lfirst(second);
+	int order = row_compare(&a->row, &b->row);
+
+	return order != 0 ? order : a->number - b->number;
+}
+
 /*
  * Most events of a batch repeat an earlier one's match byte for byte, and need not have it
  * converted and sorted again.  So each slot remembers the last Tally whose match hashed to it.
@@ -185,11 +196,12 @@ tallies_read(Sheet *sheet, const List *events)
 		else
 		{
 			*slot = begin_tally(sheet, event);
+			(*slot)->number = list_length(tallies);
 			tallies = lappend(tallies, *slot);
 		}
 	}
 	pfree(slots);
-	rows_sort(tallies);
+	list_sort(tallies, compare_tallies);
 	return tallies_merge(sheet, tallies, NULL);
 }
 

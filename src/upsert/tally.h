@@ -25,6 +25,7 @@ typedef struct Tally
 	Row row; /* the matching values, and a sum, a least or a greatest value for each other column */
 	const Bitmapset *changed;
 	const Event *first;
+	int number;		  /* in the order of the first events */
 	bool has_several; /* events */
 	struct Tally *merged_into;
 	Jsonb *result;

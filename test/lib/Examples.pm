@@ -13,9 +13,11 @@ use TestNode qw(start_node);
 
 our @EXPORT_OK = qw(start_example_node start_provider http effects hold let_go);
 
+# Takes the options of start_node.
 sub start_example_node
 {
-	my $node = start_node('example');
+	my %options = @_;
+	my $node = start_node('example', %options);
 
 	$node->safe_psql('postgres', slurp_file('docs/examples/schema.sql'));
 	use_database($node->port, 'postgres');

@@ -60,6 +60,24 @@ ask(<<~'SQL');
 		                     'WHERE (i + $2) % 3 > 0', jsonb_build_array(n, n), delete_within => 'true')::text
 	$$;
 	SELECT load(0);
+
+	-- Batch n has the positions from 10n to 10n + 14, so it overlaps the next. Two streams carry it.
+	CREATE TABLE fed (stream text, shard integer, events bigint, positions bigint, PRIMARY KEY (stream, shard));
+	CREATE FUNCTION events(stream text, first numeric, last numeric) RETURNS SETOF jsonb LANGUAGE sql AS $$
+		SELECT jsonb_build_object('position', p, 'match', jsonb_build_object('stream', stream, 'shard', p % 3),
+		                          'deltas', jsonb_build_object('events', 1, 'positions', p))
+		FROM generate_series(first, last) AS p
+	$$;
+	CREATE FUNCTION feed(n integer, OUT upto integer) LANGUAGE plpgsql AS $$
+	DECLARE
+		before numeric := advance('feeds', 'by hand', 10 * n + 14, after => 10 * n - 1);
+	BEGIN
+		upto := 10 * n + 14;
+		PERFORM add_batch('fed', coalesce(jsonb_agg(e - 'position'), '[]')) FROM events('by hand', before + 1, upto) e;
+		PERFORM increment_stream('feeds', 'whole', 'fed', jsonb_agg(e), after => 10 * n - 1)
+		FROM events('whole', 10 * n, upto) e;
+	END $$;
+	SELECT feed(0);
 	CREATE VIEW done AS
 		SELECT n, id FROM effects UNION ALL SELECT n, id FROM totals, generate_series(1, total);
 	SQL
@@ -152,12 +170,15 @@ for my $round (1 .. $ROUNDS)
 
 	push @clients, start_client('loader', 'load', ask('SELECT max(load) + 1 FROM stock'), 'on');
 	push @clients, start_client('tenants', 'tenant', ask('SELECT n + 1 FROM newest_tenant'), 'on');
+	my $batch = ask('SELECT greatest(div(min(position), 10) - 3, 0) FROM streams');
+	push @clients, map { start_client("feeder $_", 'feed', $batch, $_) } qw(off on);
 
 	$node->poll_query_until('postgres', "SELECT count(*) $CLIENTS", scalar @clients) or die;
 	ask('CHECKPOINT') if rand() < 0.3;
 	wait_until("request $goal is answered", sub { my %so_far = answers('first'); $so_far{$goal} });
 	wait_until('a load is answered', \&last_load);
 	wait_until('a tenant is answered', sub { last_answer('tenants') });
+	wait_until('a batch is answered', sub { last_answer('feeder on') });
 	$kill->();
 	$_->finish for @clients;
 
@@ -174,6 +195,13 @@ for my $round (1 .. $ROUNDS)
 		SELECT count(*) FROM (SELECT md5(n::text) AS key, count(*) FROM done GROUP BY n) d
 		FULL JOIN (SELECT key FROM keys WHERE scope = 'crash') k USING (key)
 		WHERE d.count IS DISTINCT FROM 1 OR k.key IS NULL
+		SQL
+
+	my $fed = 10 * last_answer('feeder on') + 14;
+	is(ask(<<~"SQL"), 2, "round $round, $victim: each stream has what was acknowledged, and each event once");
+		SELECT count(*) FROM streams
+		JOIN (SELECT stream, sum(events) AS events, sum(positions) AS positions FROM fed GROUP BY 1) f USING (stream)
+		WHERE position >= $fed AND events = position + 1 AND positions = position * (position + 1) / 2
 		SQL
 
 	# The load after the last that was answered may have committed too.

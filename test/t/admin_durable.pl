@@ -39,6 +39,9 @@ my %calls = (
 	increment  => q{SELECT increment(@, 'increment', 'totals', '{"id": 1}', '{"total": 1}')},
 	lease      => q{SELECT lease(@, 'lease', '1 hour', holder => 'me')},
 	submit     => q{SELECT submit(@, 'submit')},
+	advance    => q{SELECT advance(@, 'advance', 1)},
+	increment_stream =>
+	  q{SELECT increment_stream(@, 'stream', 'totals', '[{"position": 1, "match": {"id": 1}, "deltas": {"total": 1}}]')},
 	savepoint  => q{BEGIN; SAVEPOINT s; SELECT once(@, 'savepoint'); COMMIT},
 );
 for my $spi (qw(off on))

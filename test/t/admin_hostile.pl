@@ -103,8 +103,24 @@ my %hostile = (
 $hostile{'double precision'} = [ quoted(qw(1.7e308 5e-324 NaN -Infinity)) ];
 $hostile{oid} = $hostile{regclass} = [ map { "${_}::regclass" } @{ $hostile{regclass} } ];
 
-# More for the arguments that are SQL, which most text is not.
-my %hostile_sql = (
+sub hostile_events
+{
+	my ($label) = @_;
+	my $event = qq{$label "match": {"id": 1}};
+
+	return (
+		quoted(
+			map {
+				(qq([{$event, "deltas": {"total": $_}}, {$event, "deltas": {"total": $_}}]),
+					qq([{$event, "min": {"total": $_, "note": $_}, "max": {"data": $_}}]),
+					qq([{"position": $_, "match": {"id": $_}, "max": {"total": 1}}]))
+			} @numbers, qw("NaN" "" null [] {})),
+		(map { qq(jsonb_build_array('{$event}'::jsonb || jsonb_build_object($_))) }
+			q{'position', big_json()}, q{'max', deep_object() -> 'data' -> 'data' -> 'data'}));
+}
+
+# More for the arguments that are SQL or events, which most text and JSON is not.
+my %hostile_named = (
 	source => [
 		quoted(
 			'SELECT', 'TABLE target', 'TABLE pg_class', 'SELECT 1 AS id; SELECT 2 AS id', 'SELECT 1 AS id INTO copy',
@@ -118,6 +134,7 @@ my %hostile_sql = (
 			q{SELECT 1 AS id, inserted AS total FROM sync('target', 'SELECT 2 AS id', delete_within => 'true')},
 			'SELECT endless() AS id')
 	],
+	(map { $_ => [ hostile_events($_ eq 'events' ? '"position": 1,' : q{}) ] } qw(events changes)),
 	delete_within => [
 		quoted(
 			'true', 'NULL', '1', 'true) OR (true', 'true; COMMIT', 'true -- comment', 'true /*', 'true ORDER BY 1',
@@ -135,6 +152,7 @@ my %good = (
 	match => q{'{"id": 1}'}, within => q{'{"id": 1}'}, deltas => q{'{"total": 1}'},
 	rows => q{'[{"id": 1, "total": 0}]'}, timeout => "'1ms'",
 	events => q{'[{"key": "e", "match": {"id": 1}, "deltas": {"total": 1}}]'},
+	changes => q{'[{"match": {"id": 1}, "deltas": {"total": 1}}]'},
 	text => "'x'", 'text[]' => "'{x}'", jsonb => "'1'", interval => "'1 hour'", tid => "'(0,1)'",
 	regclass => "'target'", oid => "'keys'::regclass", regrole => "'postgres'",
 	'"char"' => "'r'", boolean => 'false', 'timestamp with time zone' => 'now()',
@@ -160,7 +178,7 @@ sub argument_lists
 	my @bad = map { [ 'NULL', @{ $hostile{$_} // die "no hostile values of type $_" } ] } @$types;
 	my @lists = ([@good]);
 
-	push @{ $bad[$_] }, @{ $hostile_sql{ $names->[$_] } // [] } for 0 .. $#$names;
+	push @{ $bad[$_] }, @{ $hostile_named{ $names->[$_] } // [] } for 0 .. $#$names;
 
 	for my $n (0 .. $#good)
 	{
@@ -194,6 +212,7 @@ for my $function (@functions)
 	my @names = split /,/,  $names;
 	my (@faults, %outcomes);
 
+	local $good{events} = $name eq 'increment_stream' ? $good{events} =~ s/"key": "e"/"position": 1/r : $good{events};
 	for my $values (argument_lists($required, \@names, \@types))
 	{
 		my $arguments = join ', ',
@@ -212,7 +231,7 @@ for my $function (@functions)
 		  if $outcome =~ /^(XX|53|42883)/ || (($session->sqlstate || $outcome =~ /^(57|\z)/) && !$sleeps);
 	}
 	is(join("\n", @faults), '', "$name($types)");
-	ok($outcomes{ANSWR}, 'sync gets past its arguments') if $name eq 'sync';
+	ok($outcomes{ANSWR}, "$name gets past its arguments") if $name =~ /^(sync|advance|increment_stream|add_batch)$/;
 	note join ' ', map { "$_=$outcomes{$_}" } sort keys %outcomes;
 }
 $_->quit for $patient, $impatient;

@@ -51,6 +51,22 @@ for my $case (
 		SELECT add('TARGET', '{"id": 1, "day": "2026-07-01"}', '{"total": 3}') -> 'total';
 		COMMIT; SELECT total FROM TARGET
 		SQL
+	$check->('increment_stream', <<~'SQL', '20|0 4|20 0|20 ID011 ID001 8|24|24 24');
+		PREPARE stream (integer, integer) AS SELECT * FROM increment_stream('s', 'feed', 'TARGET',
+		    (SELECT jsonb_agg(jsonb_build_object('position', n, 'deltas', '{"total": 1}'::jsonb,
+		        'match', jsonb_build_object('id', n % 8, 'day', '2026-07-01'),
+		        'max', jsonb_build_object('version', n, 'note', n))) FROM generate_series(1, $1) AS n), $2);
+		EXECUTE stream(20, -1); EXECUTE stream(24, 20); EXECUTE stream(20, 0); EXECUTE stream(30, 25);
+		SELECT once('s', 'feed'); SELECT count(*), sum(total), max(version) FROM TARGET; SELECT position FROM streams
+		SQL
+	$check->('advance and add_batch', <<~'SQL', '-1 2 5 23514 5 6');
+		PREPARE pay (integer) AS SELECT count(*) FROM add_batch('TARGET', (SELECT jsonb_agg(jsonb_build_object(
+		    'match', jsonb_build_object('id', n, 'day', '2026-07-01'), 'deltas', jsonb_build_object('total', $1 * n)))
+		    FROM generate_series(1, 2) AS n));
+		BEGIN; SELECT advance('s', 'feed', 5); EXECUTE pay(2); COMMIT;
+		BEGIN; SELECT advance('s', 'feed', 6); EXECUTE pay(-3); COMMIT;
+		SELECT advance('s', 'feed', 5); SELECT sum(total) FROM TARGET
+		SQL
 	$check->('put', <<~'SQL', '20|0|0|0 2|20|0|0 0|0|22|0 0|0|0|22 23514 22|22');
 		PREPARE store (integer, integer, integer) AS SELECT * FROM put('TARGET',
 		    (SELECT jsonb_agg(jsonb_build_object('id', n, 'day', '2026-07-01', 'version', $2, 'total', $3 - n / 22))

@@ -52,6 +52,7 @@ my $fence = $node->safe_psql('shared', <<~'SQL');
 		PERFORM grant_scope('victim', 'shop/other'), configure('shop/other', keep_request => true, ttl => '1 hour');
 		PERFORM complete('shop/other', 'completed', '"secret"') FROM claim('shop/other', 'completed', '"secret"');
 		PERFORM increment('shop/other', 'increment', 'target', '{"id": 1}', '{"total": 0}');
+		PERFORM advance('shop/other', 'stream', 1);
 		PERFORM once('shop/other', 'expired', ttl => '1 us'), once('shop', 'completed');
 		PERFORM lease('shop/other', 'unknown', '1 us', on_lapse => 'stop'), lease('shop/other', 'busy', '1 hour');
 		PERFORM submit('shop/other', 'queued', '"secret"'), submit('shop/other', 'failed'), cancel('shop/other', 'failed');
@@ -68,7 +69,7 @@ $holder->query(q{BEGIN; SELECT renew(scope, key, fence, '1 hour') FROM pending W
 my %values = (
 	scope => [ q{'shop/other'}, q{'shop'} ],
 	queue => [ q{'shop/other'}, q{'shop/own/q'} ],
-	(map { $_ => [ map { "'$_'" } qw(completed increment expired unknown busy queued failed running) ] } qw(key token stream)),
+	(map { $_ => [ map { "'$_'" } qw(completed increment expired unknown busy queued failed running stream) ] } qw(key token stream)),
 	keys    => [ q{'{completed,running}'}, q{'{}'} ],
 	events  => [ q{'[{"key": "increment", "match": {"id": 1}, "deltas": {"total": 1}}]'}, q{'[]'} ],
 	fence   => [$fence],

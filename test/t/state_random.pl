@@ -45,9 +45,10 @@ note "count $_: $counts{$_}" for sort keys %counts;
 diag join ', ', map { ($counts{$_} // 0) . " $_" } qw(tables calls errors cancels timeouts DDL);
 
 # Far below the usual counts, so that any seed reaches them.
-my @table_functions = qw(put converge sync get_or_create verify increment increment_batch add execute keyed rehearse);
+my @table_functions = qw(put converge sync get_or_create verify increment increment_batch add execute keyed rehearse
+  increment_stream add_batch);
 my @key_functions = qw(claim complete fail release once once_batch issue_token redeem lease renew checkpoint
-  submit take report cancel retry forget purge);
+  submit take report cancel retry forget purge advance);
 push @key_functions, qw(take_key settle abandon configure grant_scope revoke_access inspect redact set_ttl forget_scope);
 
 sub happened

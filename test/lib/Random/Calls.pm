@@ -11,7 +11,7 @@ use warnings;
 
 use Exporter qw(import);
 
-use Random::CounterCalls qw(add_call increment_batch_call increment_call);
+use Random::CounterCalls qw(add_batch_call add_call increment_batch_call increment_call increment_stream_call);
 use Random::Dice qw(weighted);
 use Random::KeyCalls qw(claim_call forget_call once_batch_call once_call purge_call redeem_call);
 use Random::LeaseCalls qw(lease_call task_call);
@@ -31,6 +31,8 @@ my @on_tables = (
 	\&verify_call => 3,
 	\&increment_call => 6,
 	\&increment_batch_call => 6,
+	\&increment_stream_call => 4,
+	\&add_batch_call => 4,
 	\&execute_call => 12,
 	\&keyed_call => 6,
 	\&rehearse_call => 4,

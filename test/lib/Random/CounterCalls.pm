@@ -1,4 +1,4 @@
-# Random calls of increment, increment_batch and add, with their oracles.
+# Random calls of the increments, add_batch and advance, with their oracles.
 package Random::CounterCalls;
 
 use strict;
@@ -6,13 +6,13 @@ use warnings;
 
 use Digest::MD5 qw(md5_hex);
 use Exporter qw(import);
-use List::Util qw(uniq);
+use List::Util qw(max shuffle uniq);
 
 use Random::Dice qw(chance pick);
 use Random::Twin qw(insert_sql json_of names raise update_sql);
-use Random::Types qw(delta);
+use Random::Types qw(delta good_value literal);
 
-our @EXPORT_OK = qw(add_call add_work increment_batch_call increment_call);
+our @EXPORT_OK = qw(add_batch_call add_call add_work increment_batch_call increment_call increment_stream_call);
 
 # Events come again, as they were or with their key reused for another.
 sub any_event
@@ -30,6 +30,43 @@ sub any_event
 	return $event;
 }
 
+# A batch, in which some events have a "min" or a "max". The types left out have no order, or have equal
+# values that look different, of which either may be kept.
+sub any_events
+{
+	my ($table) = @_;
+	my @events = map { any_event($table) } 0 .. rand 5;
+	my $column = pick(grep { $_->{type} !~ /point|numeric|interval|json|public/ } $table->columns_for('data'));
+	my $operation = pick(qw(min max));
+
+	for my $event (@events)
+	{
+		my $value = $column && chance(0.4) ? good_value($column->{type}) : next;
+		$event = { %$event, $operation => { $column->{name} => $value } } if $value->{json} ne 'null';
+	}
+	return @events;
+}
+
+sub parts
+{
+	my ($event) = @_;
+	return grep { $event->{$_} } qw(match deltas min max);
+}
+
+# The events as an SQL literal, with their keys or positions if "label" names one of those.
+sub array_of
+{
+	my ($label, @events) = @_;
+	my @objects;
+
+	for my $event (@events)
+	{
+		my @members = map { qq{"$_": } . json_of($event->{$_}) } parts($event);
+		push @objects, '{' . join(', ', @members, $label ? qq{"$label": "$event->{$label}"} : ()) . '}';
+	}
+	return literal('[' . join(', ', @objects) . ']');
+}
+
 sub arguments
 {
 	my ($event) = @_;
@@ -40,14 +77,14 @@ sub arguments
 sub request
 {
 	my ($table, $event) = @_;
-	return md5_hex($table->on('tested', arguments($event)) =~ s/\.0+\b//gr);
+	return md5_hex($table->on('tested', '<target>' . array_of(undef, $event)) =~ s/\.0+\b//gr);
 }
 
 sub read_event
 {
 	my ($twin, $event) = @_;
 
-	$twin->read_values($event->{match});
+	$twin->read_values(map { $event->{$_} // () } qw(match min max));
 	for my $name (names($event->{deltas}))
 	{
 		raise('22003') if $event->{deltas}{$name}{json} eq '0.125' && $twin->table->type_of($name) ne 'float8';
@@ -73,7 +110,18 @@ sub write_sum
 		$moves ||= $sum != 0;
 		$sums{$name} = { sql => "coalesce($start, 0) + $sum" };
 	}
-	return if $stored && !$moves;
+	for my $operation (qw(min max))
+	{
+		my @given = map { $_->{$operation} // () } @events or next;
+		my ($name) = names($given[0]);
+		my $values = join ', ', $stored ? qq{"$name"} : (), map { $_->{$name}{sql} } @given;
+
+		$sums{$name} = { sql => ($operation eq 'min' ? 'least' : 'greatest') . "($values)" };
+		$moves ||= $stored && $twin->holds(qq{odd.json("$name") IS DISTINCT FROM odd.json($sums{$name}{sql})}, $match);
+	}
+
+	# A trigger may skip an update that changes nothing.
+	return $twin->ask(update_sql(\%sums, $table->finds($match))) if $stored && !$moves;
 	$twin->write_together(($stored ? update_sql(\%sums, $table->finds($match)) : insert_sql({ %$match, %sums })) => 1);
 	return;
 }
@@ -81,9 +129,22 @@ sub write_sum
 sub state_of
 {
 	my ($twin, $event) = @_;
-	my $members = join ', ', map { qq{'$_', odd.json("$_")} } map { names($_) } @$event{qw(match deltas)};
+	my $members = join ', ', map { qq{'$_', odd.json("$_")} } map { names($_) } @$event{ parts($event) };
 
 	return $twin->ask("SELECT jsonb_build_object($members) FROM <table> WHERE " . $twin->table->finds($event->{match}));
+}
+
+sub apply
+{
+	my ($twin, $create, @events) = @_;
+	my $table = $twin->table;
+
+	read_event($twin, $_) for @events;
+	for my $identity (uniq map { $table->identity($_->{match}) } @events)
+	{
+		write_sum($twin, $create, grep { $table->identity($_->{match}) eq $identity } @events);
+	}
+	return;
 }
 
 # Returns each event's "applied" and "state".
@@ -102,11 +163,7 @@ sub increment
 		push @new, $event;
 		$twin->set_key($event->{key}, state => 'completed', request => request($table, $event));
 	}
-	read_event($twin, $_) for @new;
-	for my $identity (uniq map { $table->identity($_->{match}) } @new)
-	{
-		write_sum($twin, $create, grep { $table->identity($_->{match}) eq $identity } @new);
-	}
+	apply($twin, $create, @new);
 	$twin->set_key($_->{key}, result => state_of($twin, $_)) for @new;
 	return join q{ }, map { shift(@applied) . $twin->key($_->{key})->{result} } @events;
 }
@@ -128,15 +185,12 @@ sub increment_call
 sub increment_batch_call
 {
 	my ($twin) = @_;
-	my @events = map { any_event($twin->table) } 0 .. rand 5;
+	my @events = any_events($twin->table);
 	my $create = chance(0.9);
-	my $json = join ', ',
-	  map { sprintf '{"key": "%s", "match": %s, "deltas": %s}', $_->{key}, json_of($_->{match}), json_of($_->{deltas}) }
-	  @events;
 
 	return {
 		sql => q{SELECT string_agg(concat(applied, state), ' ') FROM idempotency.increment_batch(<scope>, '<target>', }
-		  . sprintf(q{'[%s]', create_missing => %s)}, $json, $create ? 'true' : 'false'),
+		  . sprintf(q{%s, create_missing => %s)}, array_of('key', @events), $create ? 'true' : 'false'),
 		several => @events > 1,
 		by_oid => 1,
 		oracle => sub { $twin->enter('increment_batch'); increment($twin, $create, @events) } };
@@ -165,6 +219,67 @@ sub add_call
 
 	return increment_call($twin) if $twin->script->in_transaction;
 	return { sql => add_work($twin)->{sql}, oracle => sub { $twin->enter('add'); raise('ID003') } };
+}
+
+# The twin keeps a stream's position as the attempt of a key. Returns the position from before.
+sub advance
+{
+	my ($twin, $upto, $after) = @_;
+	my $stream = $twin->key('stream');
+	my $before = $stream->{state} eq 'missing' ? -1 : $stream->{attempt};
+
+	raise('ID011') if $before < $after;
+	$twin->set_key('stream', state => 'stream', attempt => $upto) if $upto > $before;
+	return $before;
+}
+
+# The position that a batch follows: mostly the stream's or one before it, and sometimes a gap.
+sub any_after
+{
+	my ($twin) = @_;
+	return max(-1, $twin->key('stream')->{attempt} + pick(-2, -1, 0, 0, 0, 1));
+}
+
+sub increment_stream_call
+{
+	my ($twin) = @_;
+	my $upto = my $after = any_after($twin);
+	my @events = map { +{ %$_, position => ++$upto } } any_events($twin->table);
+	my @sent = shuffle(@events, chance(0.3) ? pick(@events) : ());
+
+	return {
+		sql => q{SELECT idempotency.increment_stream(<scope>, 'stream', '<target>', }
+		  . array_of('position', @sent) . ", $after)::text",
+		several => @events > 1,
+		by_oid => 1,
+		oracle => sub {
+			$twin->enter('increment_stream');
+			my $before = advance($twin, $upto, $after);
+			my @new = grep { $_->{position} > $before } @events;
+
+			apply($twin, 1, @new);
+			return sprintf '(%d,%d)', scalar @new, @sent - @new;
+		} };
+}
+
+sub add_batch_call
+{
+	my ($twin) = @_;
+	my $after = any_after($twin);
+	my $upto = $after + 2;
+	my @events = any_events($twin->table);
+
+	return {
+		sql => "SELECT CASE WHEN idempotency.advance(<scope>, 'stream', $upto, $after) < $upto THEN "
+		  . q{(SELECT string_agg(s::text, ' ') FROM idempotency.add_batch('<target>', } . array_of(undef, @events) . ') s) END',
+		several => @events > 1,
+		oracle => sub {
+			$twin->enter('advance');
+			return q{} if advance($twin, $upto, $after) >= $upto;
+			$twin->enter('add_batch');
+			apply($twin, 1, @events);
+			return join q{ }, map { state_of($twin, $_) } @events;
+		} };
 }
 
 1;
