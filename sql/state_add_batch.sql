@@ -9,7 +9,10 @@ INSERT INTO accounts VALUES (1, 'ann', 100), (2, 'bob', 100);
 
 -- It needs a key, unless there is nothing to do.
 SELECT add_batch('accounts', :'transfer'); :code
+BEGIN;
 SELECT count(*) FROM add_batch('accounts', '[]');
+SELECT count(*) FROM pg_locks WHERE relation = 'accounts'::regclass AND pid = pg_backend_pid();
+COMMIT;
 
 -- Each change gets the state of its own columns, in the order given.
 SELECT add_batch('accounts', :'transfer', NULL) WHERE once('transfers', 't1');
@@ -30,6 +33,17 @@ SELECT pg_temp.try(format($$SELECT add_batch('accounts', %L, false)$$, changes))
     '[{"match": {"id": 1}, "deltas": {"cents": 71}}, {"match": {"id": 2}, "deltas": {"cents": -71}}]']) AS changes;
 COMMIT;
 SELECT * FROM accounts ORDER BY id;
+
+-- A long sum is not kept once for each change, which here would take 128 MB.
+CREATE TABLE long_sums (id int PRIMARY KEY, n numeric);
+CREATE FUNCTION check_memory() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN RAISE NOTICE 'little memory: %', sum(total_bytes) < 64e6 FROM pg_backend_memory_contexts; RETURN NEW; END $$;
+CREATE TRIGGER check_memory BEFORE INSERT ON long_sums FOR EACH ROW EXECUTE FUNCTION check_memory();
+SELECT applied FROM increment_stream('transfers', 'feed', 'long_sums', (
+    SELECT jsonb_agg(format('{"position": %s, "match": {"id": 1}, "deltas": {"n": "%s"}}', p,
+                            CASE p WHEN 2 THEN '1e131000' ELSE '1' END)::jsonb)
+    FROM generate_series(2, 2001) AS p));
+SELECT n - 1e131000 FROM long_sums;
 
 SELECT forget('transfers', 't1'), forget('transfers', 'feed');
 SET client_min_messages = warning;

@@ -17,6 +17,13 @@ FROM generate_series(1, 3) AS id, unnest('{5, 10, 9}'::int[]) AS v;
 SELECT apply('days', '[{"match": {"id": 1}, "min": {"low": -1}, "deltas": {}, "max": null},
                        {"match": {"id": "1"}, "max": {"high": 7}}]');
 
+-- A row that an earlier event creates has its defaults, wherever the batches are cut.
+\set creates '[{"match": {"id": 10}, "deltas": {"n": 1}}]'
+\set follows '[{"match": {"id": "10"}, "min": {"low": -200}, "max": {"high": 5, "doc": 5}}]'
+SELECT apply('days', :'creates'::jsonb || :'follows');
+DELETE FROM days WHERE id = 10;
+SELECT apply('days', :'creates') UNION ALL SELECT apply('days', :'follows');
+
 -- The same columns under other operations get other statements.
 SELECT apply('days', '[{"match": {"id": 1}, "deltas": {"high": 7}}]');
 SELECT apply('days', '[{"match": {"id": 1}, "max": {"high": 7}}]');
@@ -62,6 +69,25 @@ SELECT pg_temp.try(format($$SELECT apply('days', %L)$$, changes)) FROM unnest(AR
     '[{"match": {"id": 1}, "max": {"n": 1}}, {"match": {"id": 2}, "deltas": {"n": 1}}]',
     '[{"match": {"id": 1}, "deltas": {"high": {"max": 1}}}]']) AS changes;
 
+-- The caller needs no right to the schema of a column's type or collation.
+CREATE SCHEMA state_min_max_hidden;
+CREATE COLLATION state_min_max_hidden.bytes FROM "C";
+CREATE TABLE hidden (id int PRIMARY KEY, word text COLLATE state_min_max_hidden.bytes, size size);
+ALTER TYPE size SET SCHEMA state_min_max_hidden;
+CREATE DOMAIN a_size AS state_min_max_hidden.size;
+ALTER TABLE hidden ALTER size TYPE a_size;
+INSERT INTO hidden VALUES (1, 'a', 'small');
+CREATE ROLE regress_min_max;
+GRANT USAGE ON SCHEMA state_min_max TO regress_min_max;
+GRANT ALL ON hidden TO regress_min_max;
+SELECT grant_scope('regress_min_max', 'extremes');
+SET ROLE regress_min_max;
+SELECT apply('hidden', '[{"match": {"id": 1}, "max": {"word": "b", "size": "large"}}]');
+RESET ROLE;
+SELECT revoke_access('regress_min_max');
+DROP OWNED BY regress_min_max;
+DROP ROLE regress_min_max;
+
 -- A trigger may skip an update that changes nothing, and no other.
 CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 CREATE TRIGGER skip BEFORE UPDATE ON days FOR EACH ROW EXECUTE FUNCTION skip();
@@ -94,4 +120,4 @@ SELECT pg_temp.try($$SELECT increment_batch('extremes', 'days', '[{"key": "d", "
 
 SELECT configure('extremes'), forget_scope('extremes') > 0;
 SET client_min_messages = warning;
-DROP SCHEMA state_min_max CASCADE;
+DROP SCHEMA state_min_max, state_min_max_hidden CASCADE;

@@ -73,6 +73,14 @@ SELECT failure('[7]');
 SELECT failure('{"match": {"id": 4}, "deltas": {"n": 1}}');
 SELECT failure('[]', create_missing => false);
 
+-- So is one whose row a trigger skips or moves, whether that is new or not.
+CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN NEW.id := 99; RETURN CASE WHEN NEW.n = 66 THEN NEW END; END $$;
+CREATE TRIGGER meddle BEFORE INSERT OR UPDATE ON hits FOR EACH ROW WHEN (NEW.n IN (66, 67)) EXECUTE FUNCTION meddle();
+SELECT failure(format('{"position": 900, "match": {"id": %s}, "deltas": {"n": %s}}', id, n)::jsonb)
+FROM (VALUES (4, 66), (4, 67), (2, 66)) AS bad (id, n);
+DROP TRIGGER meddle ON hits;
+
 -- An error in a row's sum names the first of the row's events.
 SELECT failure('{"position": 900, "match": {"id": 3}, "deltas": {"n": 2147483647}}');
 TABLE standing;

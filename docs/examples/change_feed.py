@@ -48,16 +48,24 @@ def apply(db: Database, slot: str, changes: list[Change]) -> None:
 
 
 def follow(source: Database, db: Database, slot: str) -> None:
-    # Peeking leaves the changes in the slot. A batch ends only with a transaction.
-    while messages := source.execute(
+    # Values come as text in this session's formats, which the other server must not misread.
+    source.execute("SET datestyle = ISO; SET intervalstyle = postgres; SET extra_float_digits = 3")
+    while True:
+        end = one(source, "SELECT pg_current_wal_flush_lsn()")[0]
+        # Peeking leaves the changes in the slot. A batch ends only with a transaction.
+        messages = source.execute(
             """SELECT lsn, data FROM pg_logical_slot_peek_binary_changes(
                    %s, NULL, %s, 'proto_version', '1', 'publication_names', 'sales')""",
-            (slot, BATCH_SIZE)).fetchall():
+            (slot, BATCH_SIZE)).fetchall()
         if changes := list(decode(data for _, data in messages)):
             apply(db, slot, changes)
 
         # Only now may the source let go of them. After a crash before this line, they come again.
-        source.execute("SELECT pg_replication_slot_advance(%s, %s)", (slot, messages[-1][0]))
+        # With no messages the slot still moves on, or it would keep the WAL of other tables.
+        source.execute("SELECT pg_replication_slot_advance(%s, %s)",
+                       (slot, messages[-1][0] if messages else end))
+        if not messages:
+            return
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@
  * and then reads the position that the first one committed, or the old one if it rolled back.
  * So the position and the events' effects always commit together.
  *
- * A caller that raises nothing writes nothing.  Its commit still waits until the position
- * that it read is durable, as after the replay of a key.
+ * A caller that is not ahead of the position writes nothing.  Its commit still waits until
+ * the position that it read is durable, as after the replay of a key.
  */
 #include "postgres.h"
 

@@ -57,7 +57,7 @@ bulk_read(const Target *target, QueryKind kind, const List *rows, const Bitmapse
 		foreach (cell, found)
 		{
 			Row *stored = lfirst(cell);
-			Row *row = list_nth(run, stored->place.position);
+			Row *row = list_nth(run, stored->place.ordinal);
 
 			if (row->stored != NULL)
 				bulk_report_several(target, row);
@@ -131,6 +131,8 @@ bulk_report_several(const Target *target, const Row *row)
 	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 			errmsg("more than one row of table \"%s\" matches %s", target_name(target),
 				   row_describe(target, row)),
+			row->place.in_stream != NULL ? errdetail("It is named by %s.", place_name(row->place))
+										 : 0,
 			errhint("Match on more columns, or remove the duplicates."));
 }
 

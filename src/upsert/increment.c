@@ -127,10 +127,12 @@ idempotency_add_batch(PG_FUNCTION_ARGS)
 	Target *target;
 	ListCell *cell;
 
-	/* A repeated batch of a stream leaves no changes, and its caller need not test for that. */
-	if (events != NIL)
-		require_protection("add_batch", "advance has raised a position");
 	result_set_begin(fcinfo);
+
+	/* A repeated batch of a stream leaves no changes, and its caller need not test for that. */
+	if (events == NIL)
+		return (Datum) 0;
+	require_protection("add_batch", "advance has raised a position");
 	target = target_open(relid, RowExclusiveLock);
 	tallies_apply(target, events, arg_bool(fcinfo, 2, true));
 	foreach (cell, events)

@@ -90,8 +90,7 @@ answer_repeat(const KeyCall *call, Claimant *claimant, const Claimant *first)
 		ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
 				errmsg("%s was used with a different request", key_id_name(&call->id)),
 				errdetail("Events %d and %d of this batch share it.",
-						  (int) first->event->place.position,
-						  (int) claimant->event->place.position),
+						  (int) first->event->place.ordinal, (int) claimant->event->place.ordinal),
 				errhint("Give each event its own key, or pass on_mismatch => 'skip'."));
 }
 

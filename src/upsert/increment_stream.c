@@ -21,7 +21,7 @@ SQL_ENTRY_POINT(idempotency_increment_stream);
 static void
 read_position(Event *event, JsonbValue *value)
 {
-	event->place.in_stream = position_from_json(value, event->place.position);
+	event->place.in_stream = position_from_json(value, event->place.ordinal);
 }
 
 static Numeric
@@ -48,7 +48,7 @@ report_shared_position(const Event *first, const Event *second)
 	ereport(ERROR, errcode(ERRCODE_REQUEST_MISMATCH),
 			errmsg("two different events have position %s", numeric_normalize(position_of(first))),
 			errdetail("They are events %lld and %lld of this batch.",
-					  (long long) first->place.position, (long long) second->place.position),
+					  (long long) first->place.ordinal, (long long) second->place.ordinal),
 			errhint("Give each event a position of its own."));
 }
 

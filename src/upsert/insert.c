@@ -181,6 +181,23 @@ insert_run(const Target *target, const List *run, const Bitmapset *returned, int
 	list_free(created);
 }
 
+/* A bad event stops its stream, so its error must name it, which takes a statement of its own. */
+static void
+insert_events(const Target *target, const List *rows, const Bitmapset *returned, int attempt)
+{
+	ListCell *cell;
+
+	foreach (cell, rows)
+	{
+		Row *row = lfirst(cell);
+		ErrorContextCallback context;
+
+		place_begin_context(&context, &row->place);
+		insert_run(target, list_make1(row), returned, attempt);
+		error_context_stack = context.previous;
+	}
+}
+
 void
 insert_rows(const Target *target, const List *rows, const Bitmapset *returned, int attempt)
 {
@@ -198,7 +215,10 @@ insert_rows(const Target *target, const List *rows, const Bitmapset *returned, i
 		{
 			List *run = bulk_next_run(missing, next, true);
 
-			insert_run(target, run, returned, attempt);
+			if (((Row *) linitial(run))->place.in_stream != NULL)
+				insert_events(target, run, returned, attempt);
+			else
+				insert_run(target, run, returned, attempt);
 			next += list_length(run);
 			list_free(run);
 		}

@@ -43,7 +43,7 @@ without_repeats(Pruning *call, const List *rows)
 	{
 		Row *row = lfirst(cell);
 
-		row->place.position = 0;
+		row->place.ordinal = 0;
 		if (previous == NULL || row_compare(previous, row) != 0)
 			distinct = lappend(distinct, row);
 		previous = row;
@@ -70,7 +70,7 @@ still_there(const Pruning *call, const Target *target, const List *rows)
 
 	query_run(target, &query, rows, &found);
 	foreach (cell, found)
-		places = bms_add_member(places, (int) ((Row *) lfirst(cell))->place.position);
+		places = bms_add_member(places, (int) ((Row *) lfirst(cell))->place.ordinal);
 	foreach (cell, rows)
 		if (bms_is_member(foreach_current_index(cell), places))
 			left = lappend(left, lfirst(cell));

@@ -68,7 +68,7 @@ read_row(const QueryRun *run, const Layout *layout, TupleTableSlot *slot)
 
 	slot_getallattrs(slot);
 	if (skipped > 0)
-		row->place.position = run->first + DatumGetInt32(slot->tts_values[0]);
+		row->place.ordinal = run->first + DatumGetInt32(slot->tts_values[0]);
 	foreach_column (number, row->columns)
 	{
 		const Column *column = &layout->columns[number - 1];

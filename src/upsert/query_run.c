@@ -107,7 +107,7 @@ run_for_one(const Target *target, QueryRun *run)
 	QueryInput *inputs = query_inputs(target, run->form);
 	Datum *values = palloc(count * sizeof(Datum));
 	bool *nulls = palloc(count * sizeof(bool));
-	ErrorContextCallback context = {error_context_stack, place_as_context, &row->place};
+	ErrorContextCallback context;
 	QueryEffect effect;
 
 	CHECK_FOR_INTERRUPTS();
@@ -117,7 +117,7 @@ run_for_one(const Target *target, QueryRun *run)
 		add_param(run->params, column_unless(nulls[i], values[i]), inputs[i].type);
 	run->source = query_prepare(target, run);
 
-	error_context_stack = &context;
+	place_begin_context(&context, &row->place);
 	effect = query_execute(target, run);
 	error_context_stack = context.previous;
 

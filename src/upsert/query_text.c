@@ -140,35 +140,20 @@ assignment(QueryText *out, const Column *column)
 }
 
 static char *
-collate_clause(Oid collation)
-{
-	HeapTuple tuple = SearchSysCache1(COLLOID, ObjectIdGetDatum(collation));
-	Form_pg_collation form;
-	char *clause;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for collation %u", collation);
-	form = (Form_pg_collation) GETSTRUCT(tuple);
-	clause =
-		psprintf(" COLLATE %s", quote_qualified_identifier(get_namespace_name(form->collnamespace),
-														   NameStr(form->collname)));
-	ReleaseSysCache(tuple);
-	return clause;
-}
-
-static char *
 addition(QueryText *out, const Column *column)
 {
 	bool is_float = column->base_type == FLOAT4OID || column->base_type == FLOAT8OID;
-	char *own = without_domain(stored(out, column), column->type, column->base_type);
 	const char *pick = picker(out->query, column);
 
+	/* These look no operator up by name, and use the column's collation by themselves. */
 	if (pick != NULL)
-		return psprintf("%s = %s(%s, %s%s)", bare(out, column), pick, own, written(out, column),
-						OidIsValid(column->collation) ? collate_clause(column->collation) : "");
+		return psprintf("%s = %s(%s, %s)", bare(out, column), pick, stored(out, column),
+						written(out, column));
 	return psprintf(is_float ? "%s = idempotency._add_exactly(COALESCE(%s, '0'), %s)"
 							 : "%s = COALESCE(%s, '0') OPERATOR(pg_catalog.+) %s",
-					bare(out, column), own, written(out, column));
+					bare(out, column),
+					without_domain(stored(out, column), column->type, column->base_type),
+					written(out, column));
 }
 
 static void
@@ -187,6 +172,21 @@ write_table(QueryText *out, const char *before)
 {
 	appendStringInfo(&out->sql, "%s %s%s", before, out->target->layout->sql_name,
 					 has_callers_condition(out->form) ? "" : " AS t");
+}
+
+static void
+write_collation(QueryText *out, Oid collation)
+{
+	HeapTuple tuple = SearchSysCache1(COLLOID, ObjectIdGetDatum(collation));
+	Form_pg_collation form;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for collation %u", collation);
+	form = (Form_pg_collation) GETSTRUCT(tuple);
+	appendStringInfo(&out->sql, " COLLATE %s",
+					 quote_qualified_identifier(get_namespace_name(form->collnamespace),
+												NameStr(form->collname)));
+	ReleaseSysCache(tuple);
 }
 
 static void
@@ -216,7 +216,7 @@ write_comparison(QueryText *out, const ComparerPart *part, Oid operator_id, cons
 	generate_operator_clause(&out->sql, own, part->type, operator_id, value, part->type);
 	if (OidIsValid(part->collation) &&
 		(column == NULL || part->collation != column->collation || type != part->type))
-		appendStringInfoString(&out->sql, collate_clause(part->collation));
+		write_collation(out, part->collation);
 }
 
 static void

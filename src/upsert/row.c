@@ -19,17 +19,26 @@ char *
 place_name(Place place)
 {
 	if (place.in_stream != NULL)
-		return psprintf("%s %lld (position %s)", place.noun, (long long) place.position,
+		return psprintf("%s %lld (position %s)", place.noun, (long long) place.ordinal,
 						numeric_normalize(place.in_stream));
-	return place.position > 0 ? psprintf("%s %lld", place.noun, (long long) place.position)
-							  : psprintf("%s", place.noun);
+	return place.ordinal > 0 ? psprintf("%s %lld", place.noun, (long long) place.ordinal)
+							 : psprintf("%s", place.noun);
+}
+
+static void
+name_in_context(void *place)
+{
+	errcontext("while applying %s", place_name(*(const Place *) place));
 }
 
 void
-place_as_context(void *place)
+place_begin_context(ErrorContextCallback *context, Place *place)
 {
-	if (((const Place *) place)->position > 0)
-		errcontext("while applying %s", place_name(*(const Place *) place));
+	bool is_named = error_context_stack != NULL && error_context_stack->callback == name_in_context;
+
+	*context = (ErrorContextCallback){error_context_stack, name_in_context, place};
+	if (place->ordinal > 0 && !is_named)
+		error_context_stack = context;
 }
 
 Row *

@@ -14,7 +14,7 @@
 typedef struct Place
 {
 	const char *noun;
-	int64 position;	   /* from 1, or 0 for the only one */
+	int64 ordinal;	   /* from 1, or 0 for the only one */
 	Numeric in_stream; /* an event's position in its stream, or NULL */
 } Place;
 
@@ -44,18 +44,21 @@ row_value(const Row *row, int number)
 						pg_popcount64(row->columns->words[word] & below)];
 }
 
-/* Orders two places by their positions. */
+/* Orders two places as they were given. */
 static inline int
 places_compare(Place a, Place b)
 {
-	return (a.position > b.position) - (a.position < b.position);
+	return (a.ordinal > b.ordinal) - (a.ordinal < b.ordinal);
 }
 
 /* row.c.  A place as messages spell it. */
 extern char *place_name(Place place);
 
-/* An error context callback that names a Place, if that is one of several. */
-extern void place_as_context(void *place);
+/*
+ * Makes errors name a Place that is one of several, unless the caller has just named one.
+ * To end that, set error_context_stack to context->previous.
+ */
+extern void place_begin_context(ErrorContextCallback *context, Place *place);
 
 /* A row with room for these columns. */
 extern Row *row_make(Place place, const Bitmapset *columns);

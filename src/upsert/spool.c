@@ -153,7 +153,7 @@ add_copy(Spool *spool, const Row *row, const NullableDatum *sort_values)
 	int values =
 		slot->tts_tupleDescriptor->natts - 1 - (spool->sort != NULL ? spool->order->count : 0);
 
-	slot->tts_values[0] = Int64GetDatum(row->place.position);
+	slot->tts_values[0] = Int64GetDatum(row->place.ordinal);
 	slot->tts_isnull[0] = false;
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts - 1; i++)
 	{

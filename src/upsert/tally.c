@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
+#include "common/call.h"
 #include "common/json_object.h"
 #include "upsert/amount.h"
 #include "upsert/bulk.h"
@@ -55,6 +56,20 @@ goes_beyond(Sheet *sheet, int number, const NullableDatum *value, const Nullable
 	return bms_is_member(number, sheet->columns[PART_MIN]) ? order < 0 : order > 0;
 }
 
+/* Frees each sum that it replaces, since one delta of many digits makes all later sums as long. */
+static void
+add_to_sum(Tally *tally, int number, Datum amount)
+{
+	NullableDatum *sum = row_value(&tally->row, number);
+	Datum previous = sum->value;
+
+	sum->value = amount_add(previous, amount);
+	if (bms_is_member(number, tally->summed))
+		pfree(DatumGetPointer(previous));
+	else
+		tally->summed = bms_add_member(tally->summed, number);
+}
+
 /* Takes these columns of a Row into a Tally. */
 static void
 combine(Sheet *sheet, Tally *tally, const Row *more, const Bitmapset *columns)
@@ -73,7 +88,7 @@ combine(Sheet *sheet, Tally *tally, const Row *more, const Bitmapset *columns)
 		}
 		so_far = row_value(&tally->row, number);
 		if (bms_is_member(number, sheet->columns[PART_DELTAS]))
-			so_far->value = amount_add(so_far->value, value->value);
+			add_to_sum(tally, number, value->value);
 		else if (goes_beyond(sheet, number, value, so_far))
 			*so_far = *value;
 	}
@@ -133,12 +148,12 @@ begin_tally(Sheet *sheet, Event *event)
 	Tally *tally = palloc0(sizeof(Tally));
 	Row *match =
 		row_read(sheet->target, event->parts[PART_MATCH], event_part_place(event, PART_MATCH));
-	ErrorContextCallback context = {error_context_stack, place_as_context, &event->place};
+	ErrorContextCallback context;
 
 	tally->first = event;
 	tally->row = *match;
 	add_event(sheet, tally, event, match->columns);
-	error_context_stack = &context;
+	place_begin_context(&context, &event->place);
 	row_identify(&tally->row, identifier_require(sheet->target, match->columns));
 	error_context_stack = context.previous;
 	tally->row.place = event->place;
@@ -230,6 +245,26 @@ tallies_merge(Sheet *sheet, const List *sorted, Comparer *lock_order)
 			merged = lappend(merged, tally);
 	}
 	return merged;
+}
+
+Datum
+tally_first_value(Sheet *sheet, const Tally *tally, const Column *column)
+{
+	const NullableDatum *given = row_value(&tally->row, column->number);
+	EventPart part = bms_is_member(column->number, sheet->columns[PART_MIN]) ? PART_MIN : PART_MAX;
+	const Row *of_first = tally->first->operands[part];
+	Node *fallback;
+	NullableDatum start;
+
+	if (bms_is_member(column->number, sheet->columns[PART_DELTAS]))
+		return amount_first_value(sheet->target, column, given->value);
+	if (of_first != NULL && bms_is_member(column->number, of_first->columns))
+		return given->value;
+
+	/* Sent alone, the first event would create the row with the column's default. */
+	fallback = target_column_default(sheet->target, column);
+	start = fallback != NULL ? expression_constant(fallback) : column_pointer(NULL);
+	return goes_beyond(sheet, column->number, given, &start) ? given->value : start.value;
 }
 
 bool

@@ -23,16 +23,17 @@ extern void tally_push_deltas(const Target *target, const Event *event, JsonbPar
 typedef struct Tally
 {
 	Row row; /* the matching values, and a sum, a least or a greatest value for each other column */
-	const Bitmapset *changed;
+	const Bitmapset *changed; /* those other columns */
+	Bitmapset *summed;		  /* those whose sum is in its own memory, and not in an event's */
 	const Event *first;
-	int number;		  /* in the order of the first events */
-	bool has_several; /* events */
-	struct Tally *merged_into;
+	int number;				   /* rises with the order in which first events were read */
+	bool has_several;		   /* it stands for more than one event */
+	struct Tally *merged_into; /* the Tally for the same row that is written in its place */
 	Jsonb *result;
 	const Bitmapset *result_columns;
 } Tally;
 
-/* What the Tallies of one call have in common. */
+/* One call's target, and the operation that it uses for each column. */
 typedef struct Sheet
 {
 	const Target *target;
@@ -45,6 +46,9 @@ extern List *tallies_read(Sheet *sheet, const List *events);
 
 /* Merges neighbours that are for one row.  With "lock_order" they may name it by other indexes. */
 extern List *tallies_merge(Sheet *sheet, const List *sorted, Comparer *lock_order);
+
+/* The value of a changed column in a row that does not exist yet. */
+extern Datum tally_first_value(Sheet *sheet, const Tally *tally, const Column *column);
 
 /* Whether a Tally would leave its "stored" row as it is. */
 extern bool tally_changes_nothing(Sheet *sheet, const Tally *tally);

@@ -21,30 +21,39 @@ typedef struct Writing
 	bool create_missing;
 } Writing;
 
+/* Whoever repairs a stream must not take the first of a row's events for the bad one. */
+static Place
+place_to_blame(const Tally *tally)
+{
+	Place place = tally->row.place;
+
+	if (tally->has_several && place.in_stream != NULL)
+		place.noun = "the sum for the row of event";
+	return place;
+}
+
 /* The Row that a statement takes: as a new row's values, or as operands. */
 static Row *
-row_to_write(const Sheet *sheet, const Tally *tally, bool is_new)
+row_to_write(Sheet *sheet, const Tally *tally, bool is_new)
 {
 	Size size = bms_num_members(tally->row.columns) * sizeof(NullableDatum);
 	Row *row = palloc(sizeof(Row));
-	ErrorContextCallback context = {error_context_stack, place_as_context, &row->place};
+	ErrorContextCallback context;
 
 	*row = tally->row;
+	row->place = place_to_blame(tally);
 	row->values = memcpy(palloc(size), tally->row.values, size);
 	row->stored = NULL;
-
-	/* Whoever repairs a stream must not take the row's first event for the bad one. */
-	if (tally->has_several && row->place.in_stream != NULL)
-		row->place.noun = "the sum for the row of event";
-	error_context_stack = &context;
+	place_begin_context(&context, &row->place);
 	foreach_column (number, tally->changed)
 	{
 		const Column *column = target_column(sheet->target, number);
 		NullableDatum *value = row_value(row, number);
 
-		if (bms_is_member(number, sheet->columns[PART_DELTAS]))
-			value->value = is_new ? amount_first_value(sheet->target, column, value->value)
-								  : amount_to_delta(column, value->value);
+		if (is_new)
+			value->value = tally_first_value(sheet, tally, column);
+		else if (bms_is_member(number, sheet->columns[PART_DELTAS]))
+			value->value = amount_to_delta(column, value->value);
 	}
 	error_context_stack = context.previous;
 	return row;
@@ -124,13 +133,13 @@ report_missing(const Target *target, const Row *row)
 {
 	ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 			errmsg("table \"%s\" has no row %s", target_name(target), row_describe(target, row)),
-			row->place.position > 0 ? errdetail("It is named by %s.", place_name(row->place)) : 0,
+			row->place.ordinal > 0 ? errdetail("It is named by %s.", place_name(row->place)) : 0,
 			errhint("Create the row first, or pass create_missing => true."));
 }
 
 /* Returns the Tallies whose rows someone else has created meanwhile. */
 static List *
-create(const Writing *writing, const List *missing, int attempt)
+create(Writing *writing, const List *missing, int attempt)
 {
 	const Target *target = writing->sheet.target;
 	List *rows = NIL;
@@ -161,9 +170,14 @@ create(const Writing *writing, const List *missing, int attempt)
 static void
 apply_one(Writing *writing, Tally *tally)
 {
+	Place place = place_to_blame(tally);
+	ErrorContextCallback context;
+
+	place_begin_context(&context, &place);
 	for (int attempt = 1; !update(writing, tally); attempt++)
 		if (create(writing, list_make1(tally), attempt) == NIL)
 			break;
+	error_context_stack = context.previous;
 }
 
 static int

@@ -13,7 +13,7 @@ use Workers qw(test_seed);
 
 srand test_seed();
 my $node = start_example_node(conf => "wal_level = logical\nmax_wal_senders = 2\nmax_replication_slots = 4");
-my @consumer = ($PYTHON, 'docs/examples/change_feed.py', 'sales', 'dbname=source');
+my @consumer = ($PYTHON, 'docs/examples/change_feed.py', 'sales', q{dbname=source options='-cdatestyle=SQL,DMY'});
 
 ask('CREATE DATABASE source TEMPLATE postgres', 'template1');
 my ($source, $slow) = map { Session->new($node, database => 'source') } 1, 2;
@@ -83,5 +83,10 @@ trade();
 output_of(@consumer);
 check_tables('after everything came again');
 is(ask('SELECT count(*) FROM keys'), 2, 'nothing is stored for an event');
+
+my $written = $source->query('CREATE TABLE other AS SELECT 1; SELECT pg_current_wal_flush_lsn()');
+output_of(@consumer);
+is(ask("SELECT confirmed_flush_lsn >= '$written' FROM pg_replication_slots WHERE slot_name = 'sales'"),
+	't', 'the slot lets go of the changes of other tables');
 
 done_testing();
