@@ -92,6 +92,7 @@ sub redact
 			my $known = $twin->key($key);
 
 			return 'false' if $known->{state} eq 'missing' || $known->{attempt} < 0;
+			raise('ID001') if $known->{state} eq 'stream';
 			raise('ID002') if $known->{state} !~ /completed|failed|spent/;
 			$twin->set_key($key, state => 'spent', result => undef, attempt => -1);
 			return 'true';
