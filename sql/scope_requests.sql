@@ -88,6 +88,6 @@ SELECT *, inspect('kept', key) FROM failed EXCEPT TABLE earlier;
 
 BEGIN READ ONLY;
 SELECT pg_temp.shown('kept', 'claim');
-SELECT count(*) AS locks_kept FROM pg_locks WHERE pid = pg_backend_pid() AND relation IN ('keys_pkey'::regclass, '_work_pkey'::regclass);
+SELECT count(*) AS write_locks FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock';
 COMMIT;
 SELECT configure('kept'), forget_scope('kept'), forget_scope('unkept');
