@@ -71,7 +71,7 @@ remove-bitcode:
 	rm -rf '$(DESTDIR)$(pkglibdir)/bitcode/$(EXTENSION)' '$(DESTDIR)$(pkglibdir)/bitcode/$(EXTENSION).index.bc'
 
 # For developers: see docs/testing.md.
-.PHONY: test torture test-all sanitize fuzz coverage demo bench lint format
+.PHONY: test torture model-check test-all sanitize fuzz coverage demo bench lint format
 
 test:
 	@test/scripts/install-packages server test
@@ -80,6 +80,10 @@ test:
 torture:
 	@test/scripts/install-packages server test
 	@CRASH_ROUNDS=200 test/scripts/run-tests admin_crash.pl
+
+model-check:
+	@test/scripts/install-packages model
+	@test/model/run
 
 test-all:
 	@test/scripts/install-packages server
