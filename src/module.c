@@ -43,7 +43,10 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransacti
 						void *unused)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
 		held_undo_since(child);
+		store_subtransaction_aborted(child);
+	}
 	else if (event == SUBXACT_EVENT_COMMIT_SUB)
 		held_merge_into_parent(child, parent);
 }
@@ -78,7 +81,7 @@ _PG_init(void)
 	store_init();
 	held_init();
 	worker_init();
-	key_before_work_is_deleted = lane_before_delete;
+	key_after_work_is_deleted = lane_after_delete;
 	RegisterXactCallback(at_transaction_event, NULL);
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
 

@@ -4,7 +4,7 @@
  *
  * All sessions share one lock table, sized for about 64 locks each.  So a transaction
  * keeps only a few of each kind, and its callers then manage without: a claim writes a
- * placeholder row, a task is not parked, and one lock stands for all of a table's values.
+ * placeholder row, and one lock stands for all of a table's values.
  * A large batch of claims may exceed the budget if it gets one of the server's few permits.
  */
 #include "postgres.h"

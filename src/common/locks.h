@@ -28,7 +28,7 @@ typedef enum LockSpace
 	SPACE_KEY = 0x4900,	   /* to write a key, or to keep it for a claim */
 	SPACE_QUOTA,		   /* to count a queue's running tasks and add to them */
 	SPACE_LANE_TAKE,	   /* to check that a lane is free and take its first task */
-	SPACE_LANE_PARKING,	   /* shared to park a task, and exclusive to wake the next */
+	SPACE_LANE_CHECKS,	   /* to remove a lane's checks */
 	SPACE_BATCH_PERMIT,	   /* to keep more locks than the budget allows */
 	SPACE_VALUES = 0x4910, /* the rows of a user's table that match some values */
 	SPACE_ALL_VALUES,	   /* in place of all those locks on one table */

@@ -217,8 +217,8 @@ extern void key_delete(Entry *entry);
 /* Leaves nothing of a locked key but this row. */
 extern void key_reduce_to(Entry *entry, KeyRow row);
 
-/* Set by module.c, so that a task's lane hears of it before those two remove the task. */
-extern void (*key_before_work_is_deleted)(const WorkRow *work);
+/* Set by module.c, so that a task's lane moves on when those two have removed the task. */
+extern void (*key_after_work_is_deleted)(const WorkRow *work);
 
 /* refusals.c.  Raises ID002 if this transaction has a claim on the key. */
 extern void key_refuse_own_claim(const KeyId *id);

@@ -6,14 +6,16 @@
 
 #include "keys/keys.h"
 
-void (*key_before_work_is_deleted)(const WorkRow *work);
+void (*key_after_work_is_deleted)(const WorkRow *work);
 
 void
 key_delete(Entry *entry)
 {
-	if (entry->has_work)
-		key_before_work_is_deleted(&entry->work);
+	bool had_work = entry->has_work;
+
 	store_delete(entry);
+	if (had_work)
+		key_after_work_is_deleted(&entry->work);
 }
 
 void
@@ -21,8 +23,8 @@ key_reduce_to(Entry *entry, KeyRow row)
 {
 	if (entry->has_work)
 	{
-		key_before_work_is_deleted(&entry->work);
 		store_delete_work(entry);
+		key_after_work_is_deleted(&entry->work);
 	}
 	entry->row = row;
 	store_write_row(entry);

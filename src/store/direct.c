@@ -19,12 +19,16 @@
 #include "access/subtrans.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "common/counters.h"
 #include "store/internal.h"
+
+#define FIRST_NAP_US 10
+#define LONGEST_NAP_US 100000
 
 /* What a search of a key's rows found that stands in a writer's way. */
 typedef struct Probe
@@ -149,6 +153,25 @@ wait_for_transaction(void *xid)
 }
 
 /*
+ * For a caller that skips busy keys.  Nobody keeps the lock of an unfinished lease or task beyond
+ * one call, and that call may be a duplicate that only looks.  Skipping the task would then hide
+ * it from a worker for no reason.  So this naps and says to try again, for a limited time.
+ */
+static bool
+nap_for_lock(Relation keys, Entry *entry, int *nap_us)
+{
+	Probe probe = probe_entry(keys, entry, 0);
+
+	if (!entry->exists || entry->row.state != ROW_UNFINISHED || TransactionIdIsValid(probe.busy) ||
+		*nap_us > LONGEST_NAP_US)
+		return false;
+	pg_usleep(*nap_us);
+	*nap_us *= 2;
+	CHECK_FOR_INTERRUPTS();
+	return true;
+}
+
+/*
  * Returns an entry that no other open transaction has written, with the key's lock unless
  * it is a replay.  Of two claims of one key, the second therefore stops here: at the lock while
  * the first is doing its work, and at the first's uncommitted row after that.  It goes on
@@ -159,6 +182,7 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 {
 	bool may_replay = (flags & LOCK_UNLESS_FINISHED) != 0;
 	bool waited = false;
+	int nap_us = FIRST_NAP_US;
 	LOCKTAG tag;
 	Probe probe;
 
@@ -170,6 +194,8 @@ direct_lock(Relation keys, Entry *entry, TimestampTz wait, int flags)
 	{
 		if (locks_try(&tag, ExclusiveLock) == LOCKACQUIRE_NOT_AVAIL)
 		{
+			if ((flags & LOCK_OR_SKIP) && nap_for_lock(keys, entry, &nap_us))
+				continue;
 			if (flags & LOCK_OR_SKIP)
 				return false;
 			if (may_replay && found_finished(keys, entry, flags))

@@ -37,6 +37,13 @@ bound_text_equal(ScanKey bound, AttrNumber column, const text *value)
 						   F_TEXTEQ, PointerGetDatum(value));
 }
 
+void
+bound_text_after(ScanKey bound, AttrNumber column, const text *value)
+{
+	ScanKeyEntryInitialize(bound, 0, column, BTGreaterStrategyNumber, InvalidOid, C_COLLATION_OID,
+						   F_TEXT_GT, PointerGetDatum(value));
+}
+
 Found
 direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapshot, bool durably)
 {

@@ -10,6 +10,7 @@
 
 #include "citus/citus.h"
 #include "common/settings.h"
+#include "store/gaps.h"
 #include "store/internal.h"
 #include "store/store.h"
 
@@ -140,6 +141,8 @@ change(Entry *entry, TableId table, bool keep)
 	else
 		store_form()->remove(relation, table, entry, *present);
 	*present = keep;
+	if (table == TABLE_WORK)
+		gaps_note_change(keep ? &entry->work : NULL);
 	table_close(relation, NoLock);
 }
 

@@ -68,6 +68,9 @@ extern void store_init(void);
 /* Makes whatever this transaction replayed as durable as a write.  For the transaction hook. */
 extern void store_before_commit(void);
 
+/* Forgets what the store had learned from a subtransaction's writes.  For the same hook. */
+extern void store_subtransaction_aborted(SubTransactionId aborted);
+
 /* False while the database still has the tables and functions of 0.1.0. */
 extern bool store_is_updated(void);
 

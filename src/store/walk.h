@@ -5,6 +5,9 @@
  * A walk sees the latest commits and this transaction's writes, whatever the
  * isolation level, and takes no predicate locks.  A row that it returns is good until
  * its next step, and may be out of date: lock its key, and look again before writing.
+ *
+ * There is one exception.  In a transaction that has changed many tasks, a walk jumps over their
+ * old entries, and may briefly miss a task that another transaction has put among them.
  */
 #ifndef IDEMPOTENCY_WALK_H
 #define IDEMPOTENCY_WALK_H
@@ -24,6 +27,8 @@ typedef enum WalkIndex
 	INDEX_COUNT
 } WalkIndex;
 
+#define MAX_BOUNDS 5
+
 typedef struct Walk Walk;
 
 /* Whether walks are possible, which needs the tables to be on this server. */
@@ -34,6 +39,9 @@ extern void walk_require_possible(const char *function);
 
 /* Makes a bound for equality on a text column. */
 extern void bound_text_equal(ScanKey bound, AttrNumber column, const text *value);
+
+/* Makes one for the values of a text column that sort after this one. */
+extern void bound_text_after(ScanKey bound, AttrNumber column, const text *value);
 
 /* Starts before the first row that is within the bounds. */
 extern Walk *walk_begin(WalkIndex index, ScanKey bounds, int count);
@@ -53,7 +61,19 @@ extern const LaneCheckRow *walk_next_check(Walk *walk);
 /* Whether this transaction wrote the current row. */
 extern bool walk_is_own(Walk *walk);
 
-/* Deletes the current lane check, unless another transaction is doing so. */
+/* Whether another transaction has locked, replaced or deleted the current row. */
+extern bool walk_is_changing(Walk *walk);
+
+/* In place of walk_next, which may pass any number of dead entries.  Only "false" is certain. */
+extern bool walk_may_have_next(Walk *walk);
+
+/* Whether the walk has jumped over old entries, and so may have missed a task. */
+extern bool walk_has_jumped(const Walk *walk);
+
+/* Makes the next walks read every entry.  False if they would have anyway. */
+extern bool walk_forget_gaps(void);
+
+/* Deletes the current lane check.  No other transaction may be doing so. */
 extern void walk_remove_check(Walk *walk);
 
 /* Frees a walk, and the rows that it returned are no longer valid. */

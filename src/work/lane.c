@@ -8,14 +8,15 @@
  * lane's first task stayed parked, it would never run.
  *
  * That could happen between two open transactions.  One parks task B, because it sees task A
- * ahead of it.  The other finishes A, and wakes nobody, because it cannot see B parked yet.
- * So each first tries for the lane's parking lock, shared to park and exclusive to wake,
- * and keeps it until it ends.  Neither waits.  Without the lock, the first one leaves B
- * unparked, and the second one stores a lane check.
+ * ahead of it.  The other finishes A, and cannot wake B, which is not committed yet.  One rule
+ * prevents it, with no lock and no waiting:
  *
- * A lane check makes every take look whether the lane's first task is parked.  It is removed
- * once the lock is free, because every transaction that could have parked a task unseen has
- * ended by then.
+ *		After parking a task, taking one out of its place in a lane, or removing a lane
+ *		check, look at the lane's first row, even if it is uncommitted.  Unless that row is
+ *		unparked, and no other transaction is changing it, leave a lane check.
+ *
+ * Each transaction writes before it looks, so the later of the two sees the other's write.  A
+ * lane check is a row that asks every take to wake the lane, until one can remove it by this rule.
  */
 #include "postgres.h"
 
@@ -25,152 +26,145 @@
 #include "work/queue.h"
 #include "work/work.h"
 
-Lane *
-lane_copy(Lane lane)
-{
-	Lane *copy = palloc(sizeof(Lane));
+/* How many stopped tasks a call on one task writes down.  It leaves the rest to take. */
+#define STOPPED_PER_CALL 8
 
-	copy->queue = DatumGetTextPCopy(PointerGetDatum(lane.queue));
-	copy->name = DatumGetTextPCopy(PointerGetDatum(lane.name));
-	return copy;
+/* How many of one lane's checks a call reads.  A lane seldom has more than one. */
+#define CHECKS_PER_CALL 32
+
+/* What the rule's look at a lane's first row has found. */
+typedef enum Front
+{
+	FRONT_AWAKE,		  /* or the lane is empty */
+	FRONT_PROBABLY_AWAKE, /* but another transaction's task may have gone unseen */
+	FRONT_UNSURE
+} Front;
+
+static Front
+look_at_front(Lane lane)
+{
+	Walk *walk = queue_walk_lane(lane);
+	bool uncommitted;
+	const WorkRow *first = walk_next_or_uncommitted(walk, &uncommitted);
+	Front front = walk_has_jumped(walk) ? FRONT_PROBABLY_AWAKE : FRONT_AWAKE;
+
+	if (first != NULL && (uncommitted || first->stage == STAGE_PARKED || walk_is_changing(walk)))
+		front = FRONT_UNSURE;
+	walk_end(walk);
+	return front;
 }
 
-static LOCKTAG
-parking_lock(Lane lane)
+static Walk *
+walk_checks(Lane lane)
 {
-	return locks_tag(SPACE_LANE_PARKING, locks_hash(lane.queue, lane.name));
+	ScanKeyData bounds[2];
+
+	bound_text_equal(&bounds[0], 1, lane.queue);
+	bound_text_equal(&bounds[1], 2, lane.name);
+	return walk_begin(INDEX_LANE_CHECKS, bounds, lengthof(bounds));
 }
 
-/* Tries for the parking lock, to keep until the transaction ends. */
-static bool
-try_lock(Lane lane, LOCKMODE mode)
+/* A check that is there already will do, since whoever removes it must follow the rule too. */
+static void
+leave_check(Lane lane, bool woken)
 {
-	LOCKTAG tag = parking_lock(lane);
-	LockAcquireResult result = locks_try(&tag, mode);
+	Walk *walk = walk_checks(lane);
+	const LaneCheckRow *check;
+	bool found = false;
 
-	if (result == LOCKACQUIRE_OK && !locks_spend(SPACE_LANE_PARKING))
+	for (int i = 0; i < CHECKS_PER_CALL && !found && (check = walk_next_check(walk)) != NULL; i++)
+		found = walk_is_own(walk) ? woken || !check->woken : !walk_is_changing(walk);
+	walk_end(walk);
+	if (!found)
+		walk_add_check(&lane, woken);
+}
+
+static void
+follow_rule(Lane lane)
+{
+	Front front = look_at_front(lane);
+
+	if (front != FRONT_AWAKE)
+		leave_check(lane, front == FRONT_PROBABLY_AWAKE);
+}
+
+bool
+lane_park(Entry *entry)
+{
+	const WorkRow *task = &entry->work;
+	Walk *walk;
+	const WorkRow *first;
+	bool uncommitted;
+	bool behind;
+
+	if (task->lane == NULL || task->lease_until != NEVER)
+		return false;
+	walk = queue_walk_lane(lane_of(task));
+	first = walk_next_or_uncommitted(walk, &uncommitted);
+	behind = first != NULL && !key_id_equal(&first->id, &task->id) &&
+			 (first->holds_lane || first->submitted_at <= task->submitted_at);
+	walk_end(walk);
+	if (behind)
 	{
-		locks_release(&tag, mode);
-		return false;
+		work_save_parked(entry);
+		follow_rule(lane_of(task));
 	}
-	return result != LOCKACQUIRE_NOT_AVAIL;
+	return behind;
 }
 
-/*
- * Whether another task is ahead in the lane.  "own" says that this transaction wrote that
- * one's row, so no other can finish it before this one commits, and parking needs no lock.
- */
-static bool
-has_predecessor(const WorkRow *task, Lane lane, bool *own)
+typedef struct Waking
 {
-	Walk *walk = queue_walk_lane(lane);
-	const WorkRow *first = walk_next(walk);
-	bool found = first != NULL && !key_id_equal(&first->id, &task->id) &&
-				 (first->holds_lane || first->submitted_at < task->submitted_at);
-
-	*own = found && walk_is_own(walk);
-	walk_end(walk);
-	return found;
-}
-
-bool
-lane_may_park(const WorkRow *task)
-{
-	Lane lane = lane_of(task);
-	bool own;
-
-	if (task->lane == NULL || task->lease_until != NEVER || !has_predecessor(task, lane, &own))
-		return false;
-
-	/*
-	 * The look above spares an idle lane the lock.  The task ahead may have finished
-	 * since, so look again.
-	 */
-	return own || (try_lock(lane, ShareLock) && has_predecessor(task, lane, &own));
-}
-
-bool
-lane_has_older(const WorkRow *taken)
-{
-	Walk *walk = queue_walk_lane(lane_of(taken));
-	const WorkRow *other;
-	bool older;
-
-	do
-		other = walk_next(walk);
-	while (other != NULL && other->holds_lane);
-	older = other != NULL && other->submitted_at < taken->submitted_at;
-	walk_end(walk);
-	return older;
-}
-
-static bool
-has_stopped(const WorkRow *task, TimestampTz now)
-{
-	return now >= task->stops_at;
-}
-
-int
-lane_offer(Lane lane, TimestampTz now)
-{
-	Walk *walk = queue_walk_lane(lane);
-	const WorkRow *task;
-	int priority = -1;
-
-	do
-		task = walk_next(walk);
-	while (task != NULL && has_stopped(task, now));
-	if (task != NULL && key_work_state(task, now) == KEY_QUEUED && task->run_at <= now)
-		priority = task->priority;
-	walk_end(walk);
-	return priority;
-}
-
-typedef enum Waking
-{
-	WAKING_DONE,
-	WAKING_BUSY, /* another transaction is changing the task */
-	WAKING_GONE	 /* the task has left the lane */
+	int limit;
+	int removed; /* stopped tasks that were written down */
+	bool unparked;
 } Waking;
 
-/* Unparks a task that has come first in its lane, or writes down that it has stopped. */
-static Waking
-wake(const WorkRow *task)
+/* Returns whether the task has left the lane, so that the next one is first. */
+static bool
+wake_task(const WorkRow *task, Waking *waking)
 {
 	Entry entry;
 	bool gone;
 
-	if (task->stage != STAGE_PARKED && !has_stopped(task, GetCurrentTimestamp()))
-		return WAKING_DONE;
+	if (task->stage != STAGE_PARKED && GetCurrentTimestamp() < task->stops_at)
+		return false;
 	if (!store_lock(&task->id, WAIT_FOREVER, LOCK_OR_SKIP | LOCK_LATEST, &entry))
-		return WAKING_BUSY;
-	gone = work_catch_up(&entry);
-	if (!gone && entry.work.stage == STAGE_PARKED)
+		return false;
+
+	/* The key may have been forgotten, and used again in another lane, since the walk saw it. */
+	if (entry.has_work && memcmp(entry.work.run_id, task->run_id, UUID_LEN) != 0)
 	{
-		work_save(&entry);
-		gone = entry.work.stage == STAGE_FAILED;
+		store_unlock(&entry);
+		return false;
+	}
+
+	/* Past the limit even a stopped task is unparked, so that take finds it by its stop time. */
+	gone = waking->removed < waking->limit && work_catch_up(&entry);
+	waking->removed += gone;
+	if (!gone && entry.has_work && entry.work.stage == STAGE_PARKED)
+	{
+		work_unpark(&entry);
+		waking->unparked = true;
 	}
 	store_unlock(&entry);
-	return gone ? WAKING_GONE : WAKING_DONE;
+	return gone;
 }
 
-/* Wakes the first task that has not stopped.  "moved" says that stopped ones were removed. */
 static Waking
-wake_first(Lane lane, bool *moved)
+wake_first(Lane lane, int limit)
 {
 	MemoryContext per_task =
 		AllocSetContextCreate(CurrentMemoryContext, "lane task", ALLOCSET_DEFAULT_SIZES);
 	Walk *walk = queue_walk_lane(lane);
-	Waking waking = WAKING_GONE;
+	Waking waking = {.limit = limit};
 	const WorkRow *task;
+	bool gone = true;
 
-	*moved = false;
-	while (waking == WAKING_GONE && (task = walk_next(walk)) != NULL)
+	while (gone && (task = walk_next(walk)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(per_task);
 
-		waking = wake(task);
-		*moved |= waking == WAKING_GONE;
+		gone = wake_task(task, &waking);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(per_task);
 	}
@@ -179,16 +173,13 @@ wake_first(Lane lane, bool *moved)
 	return waking;
 }
 
-void
-lane_advance(Lane lane)
+int
+lane_advance(Lane lane, int limit)
 {
-	bool locked = try_lock(lane, ExclusiveLock);
-	bool moved;
-	bool woken = wake_first(lane, &moved) != WAKING_BUSY;
+	Waking waking = wake_first(lane, limit);
 
-	/* A busy task may stay parked, and without the lock, one may be getting parked unseen. */
-	if (!woken || !locked)
-		walk_add_check(&lane, woken);
+	follow_rule(lane);
+	return waking.removed;
 }
 
 void
@@ -196,88 +187,71 @@ lane_unlock_task(Entry *entry)
 {
 	store_unlock(entry);
 	if (entry->work.lane != NULL && !entry->work.holds_lane && walk_is_possible())
-		lane_advance(lane_of(&entry->work));
+		(void) lane_advance(lane_of(&entry->work), STOPPED_PER_CALL);
 }
 
+/* It removes no other task, so that purge and forget_scope count each one that they find. */
 void
-lane_before_delete(const WorkRow *task)
+lane_after_delete(const WorkRow *task)
 {
-	Lane lane = lane_of(task);
-
 	if (task->lane != NULL && task->stage != STAGE_FAILED && walk_is_possible())
-		walk_add_check(&lane, false);
+		(void) lane_advance(lane_of(task), 0);
 }
 
-void
-lane_wake(Lane lane)
-{
-	bool moved;
-
-	(void) wake_first(lane, &moved);
-	if (moved)
-		lane_advance(lane);
-}
-
-/* Returns whether this transaction had stored one of them. */
-static bool
-remove_checks(Lane lane)
+bool
+lane_next_checked(Lane *lane)
 {
 	ScanKeyData bounds[2];
 	Walk *walk;
-	bool own = false;
+	const LaneCheckRow *check;
 
-	bound_text_equal(&bounds[0], 1, lane.queue);
-	bound_text_equal(&bounds[1], 2, lane.name);
-	walk = walk_begin(INDEX_LANE_CHECKS, bounds, lengthof(bounds));
-	while (walk_next_check(walk) != NULL)
-	{
-		own |= walk_is_own(walk);
-		walk_remove_check(walk);
-	}
+	bound_text_equal(&bounds[0], 1, lane->queue);
+	if (lane->name != NULL)
+		bound_text_after(&bounds[1], 2, lane->name);
+	walk = walk_begin(INDEX_LANE_CHECKS, bounds, lane->name != NULL ? 2 : 1);
+
+	/* A check that this transaction left on a lane that it found awake is meant for later ones. */
+	do
+		check = walk_next_check(walk);
+	while (check != NULL && check->woken && walk_is_own(walk));
+	if (check != NULL)
+		lane->name = DatumGetTextPCopy(PointerGetDatum(check->lane.name));
 	walk_end(walk);
-	return own;
+	return check != NULL;
 }
 
-void
-lane_do_checks(Lane lane)
+/* The lock keeps two transactions from deleting one row, where the second would have to wait. */
+static int
+remove_checks(Lane lane)
 {
-	LOCKTAG tag = parking_lock(lane);
-	bool own;
-	bool moved;
+	LOCKTAG tag = locks_tag(SPACE_LANE_CHECKS, locks_hash(lane.queue, lane.name));
+	Walk *walk;
+	int removed = 0;
 
 	if (locks_try(&tag, ExclusiveLock) == LOCKACQUIRE_NOT_AVAIL)
-	{
-		lane_wake(lane);
-		return;
-	}
-	own = remove_checks(lane);
+		return 0;
+	walk = walk_checks(lane);
+	while (removed < CHECKS_PER_CALL && walk_next_check(walk) != NULL)
+		if (!walk_is_changing(walk))
+		{
+			walk_remove_check(walk);
+			removed++;
+		}
+	walk_end(walk);
 	locks_release(&tag, ExclusiveLock);
-
-	/*
-	 * If this transaction has itself taken a task out of the lane, others still see it there
-	 * and may park behind it.  lane_advance then keeps the lock, or stores a new check.
-	 */
-	if (own || wake_first(lane, &moved) == WAKING_BUSY || moved)
-		lane_advance(lane);
+	return removed;
 }
 
-List *
-lanes_to_check(const text *queue)
+int
+lane_do_checks(Lane lane)
 {
-	ScanKeyData bound;
-	Walk *walk;
-	const LaneCheckRow *check;
-	List *lanes = NIL;
+	Waking waking = wake_first(lane, 1);
+	int removed = waking.removed;
 
-	bound_text_equal(&bound, 1, queue);
-	walk = walk_begin(INDEX_LANE_CHECKS, &bound, 1);
-
-	/* A check that this transaction stored after waking the lane is meant for later ones. */
-	while ((check = walk_next_check(walk)) != NULL)
-		if (!(check->woken && walk_is_own(walk)) &&
-			(lanes == NIL ||
-			 compare_as_bytes(((Lane *) llast(lanes))->name, check->lane.name) != 0))
-			lanes = lappend(lanes, lane_copy(check->lane));
-	walk_end(walk);
-	return lanes;
+	/* While the lane still needs a check, removing these would only mean leaving another. */
+	if (look_at_front(lane) != FRONT_UNSURE)
+		removed += remove_checks(lane);
+	if (removed > 0)
+		follow_rule(lane);
+	return removed + waking.unparked;
 }

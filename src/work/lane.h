@@ -7,55 +7,34 @@
 
 #include "store/store.h"
 
-/* lane.c.  A copy in the current memory context. */
-extern Lane *lane_copy(Lane lane);
+/* lane.c.  Saves a locked, queued task as parked if another is ahead of it.  False if none is. */
+extern bool lane_park(Entry *entry);
 
-/* Whether a task waits behind another, and is sure to be woken if it is parked now. */
-extern bool lane_may_park(const WorkRow *task);
-
-/* Whether an older task has joined the lane since this one was taken. */
-extern bool lane_has_older(const WorkRow *taken);
-
-/* Wakes the lane's first task, after another has left the lane or stopped holding it. */
-extern void lane_advance(Lane lane);
+/*
+ * Wakes the lane's first task, after another has left the lane or stopped holding it.  On the
+ * way it writes down up to "limit" stopped tasks, and returns how many.
+ */
+extern int lane_advance(Lane lane, int limit);
 
 /* store_unlock for a task that may have left its lane, or stopped holding it. */
 extern void lane_unlock_task(Entry *entry);
 
-/* Leaves a lane check for a task that is about to be deleted, in place of advancing its lane. */
-extern void lane_before_delete(const WorkRow *task);
+/* Advances the lane of a task that has just been deleted. */
+extern void lane_after_delete(const WorkRow *task);
 
-/* The priority of the task that waking the lane would let run now, or -1.  Writes nothing. */
-extern int lane_offer(Lane lane, TimestampTz now);
+/* Moves on to the queue's next lane that has a check, from a NULL name.  False at the end. */
+extern bool lane_next_checked(Lane *lane);
 
-/* Wakes a lane that has a check, or whose first task has met a stop condition. */
-extern void lane_wake(Lane lane);
+/* Wakes such a lane, and removes checks that it no longer needs.  Returns the rows written. */
+extern int lane_do_checks(Lane lane);
 
-/* The same, and removes the lane's checks if they are no longer needed. */
-extern void lane_do_checks(Lane lane);
+/* tidy.c.  Each of a take's three kinds of housekeeping ends after about this many rows. */
+#define TIDY_LIMIT 1000
 
-/* The Lanes of a queue that have a check which this transaction could act on. */
-extern List *lanes_to_check(const text *queue);
+/* Takes a task that cannot be handed out off the queue's index.  False if it wrote nothing. */
+extern bool tidy_task(const WorkRow *task);
 
-/* tidy.c.  The housekeeping that one take has found. */
-typedef struct Tidy
-{
-	List *tasks;		 /* to be taken out of the queue's index */
-	List *checked_lanes; /* those with a lane check */
-	List *stopped_lanes; /* those whose first task has met a stop condition */
-} Tidy;
-
-/* Finds the lanes that need attention.  Writes nothing. */
-extern void tidy_begin(Tidy *tidy, const text *queue, TimestampTz now);
-
-/* Remembers a task that take has met and could not hand out.  Writes nothing. */
-extern void tidy_add(Tidy *tidy, const WorkRow *task);
-
-/* The Lanes that must be woken before a task of these priorities can be found. */
-extern List *tidy_stalled_lanes(const Tidy *tidy, TimestampTz now, int min_priority,
-								int max_priority);
-
-/* Does the housekeeping, and resets "scratch" as it goes. */
-extern void tidy_finish(const Tidy *tidy, MemoryContext scratch);
+/* Gets lanes going that have a check or a stopped first task.  Returns the rows written. */
+extern int tidy_lanes(text *queue, TimestampTz now, MemoryContext scratch);
 
 #endif

@@ -118,7 +118,7 @@ idempotency_renew(PG_FUNCTION_ARGS)
 	if (work->lease_until != NEVER)
 		latest = Max(latest, work->lease_until);
 	work->lease_until = Min(work_lease_end(entry.now, duration), latest);
-	work->preempted = take_would_preempt(work, entry.now);
+	work->preempted = outlook_preempts(work, entry.now);
 	work_save(&entry);
 	store_unlock(&entry);
 	return result_row(fcinfo, column_value(TimestampTzGetDatum(work->lease_until)),

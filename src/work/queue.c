@@ -13,6 +13,7 @@
 #include "lib/qunique.h"
 #include "utils/fmgroids.h"
 
+#include "keys/keys.h"
 #include "work/queue.h"
 
 static const char due_stages[] = {STAGE_READY, STAGE_LATER, STAGE_TAKEN};
@@ -21,7 +22,7 @@ typedef struct StageList
 {
 	Walk *walk;			 /* NULL if the list had nothing due */
 	const WorkRow *task; /* its next due task, or NULL */
-	ScanKeyData bounds[5];
+	ScanKeyData bounds[MAX_BOUNDS];
 } StageList;
 
 struct DueScan
@@ -100,7 +101,7 @@ queue_due_begin(const text *queue, TimestampTz now, int min_priority, int max_pr
 				by_time = walk_begin(INDEX_BY_TIME, bounds, lengthof(bounds));
 			else
 				walk_restart(by_time, bounds);
-			if (walk_next(by_time) == NULL)
+			if (!walk_may_have_next(by_time))
 				continue;
 		}
 		begin_stage(&scan->lists[i], queue, due_stages[i], now, min_priority, max_priority);
@@ -178,6 +179,28 @@ queue_leads_lane(const WorkRow *task)
 	leads = first != NULL && key_id_equal(&first->id, &task->id);
 	walk_end(walk);
 	return leads;
+}
+
+bool
+queue_may_run(const WorkRow *task, TimestampTz now)
+{
+	return key_work_state(task, now) == KEY_QUEUED &&
+		   (task->lane == NULL || queue_leads_lane(task));
+}
+
+bool
+queue_lane_has_older(const WorkRow *taken)
+{
+	Walk *walk = queue_walk_lane(lane_of(taken));
+	const WorkRow *other;
+	bool older;
+
+	do
+		other = walk_next(walk);
+	while (other != NULL && other->holds_lane);
+	older = other != NULL && other->submitted_at < taken->submitted_at;
+	walk_end(walk);
+	return older;
 }
 
 static int

@@ -36,6 +36,12 @@ extern Walk *queue_walk_stopped(const text *queue, TimestampTz now);
 /* Whether a task is its lane's first, with no other taken by an open transaction. */
 extern bool queue_leads_lane(const WorkRow *task);
 
+/* Whether a due task is still queued, and is in no lane or leads its own. */
+extern bool queue_may_run(const WorkRow *task, TimestampTz now);
+
+/* Whether an older task has joined the lane since this one was taken. */
+extern bool queue_lane_has_older(const WorkRow *taken);
+
 /* Counts a queue's live leases, those of open transactions too. */
 extern int queue_count_running(const text *queue, TimestampTz now);
 

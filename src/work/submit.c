@@ -197,9 +197,7 @@ idempotency_submit(PG_FUNCTION_ARGS)
 	if (work->deadline != NULL)
 		work->deadline_at = span_after(work->first_due, work->deadline);
 
-	if (lane_may_park(work))
-		work_save_parked(&entry);
-	else
+	if (!lane_park(&entry))
 		work_save(&entry);
 	store_unlock(&entry);
 	counters_add(COUNTER_CLAIMS, 1);

@@ -5,6 +5,9 @@
  * A take never waits for another transaction.  A quota or a lane is checked
  * under a lock that is held only until the lease is written, because the check
  * also counts the leases of open transactions.
+ *
+ * Its work is bounded, so it can return nothing although a task waits behind a great
+ * many stopped ones.  It has then removed some of those, and a later take gets further.
  */
 #include "postgres.h"
 
@@ -17,12 +20,10 @@
 #include "work/queue.h"
 #include "work/work.h"
 
-#define URGENT_PRIORITY 90
-#define PREEMPTIBLE_BELOW 60
 #define NO_QUOTA (-1)
 
-/* A take passes this many tasks behind busy lanes before it parks any, since they will soon run. */
-#define BLOCKED_BEFORE_PARKING 16
+/* How many more tasks that cannot run a search reads, once it has tidied all that it may. */
+#define PASS_LIMIT 10000
 
 typedef struct Take
 {
@@ -35,36 +36,15 @@ typedef struct Take
 	int max_running;
 
 	int taken;
+	bool has_tidied;
 	MemoryContext per_task;
 
-	/* Of the current pass over the queue. */
+	/* Of the current search of the queue. */
 	TimestampTz now;
-	int blocked;
-	bool lane_moved; /* the pass must start again, to see a task that it has woken */
-	Tidy tidy;
+	int tidied;
+	int passed;
+	bool lane_moved; /* the search must start again, to see a task that it has woken */
 } Take;
-
-bool
-take_would_preempt(const WorkRow *running, TimestampTz now)
-{
-	DueScan *scan;
-	const WorkRow *task;
-	Tidy tidy;
-
-	if (running->queue == NULL || running->priority >= PREEMPTIBLE_BELOW || !walk_is_possible() ||
-		!store_scope_is_open(running->queue, false))
-		return false;
-	scan = queue_due_begin(running->queue, now, URGENT_PRIORITY, MAX_PRIORITY);
-	do
-		task = queue_due_next(scan);
-	while (task != NULL && (key_work_state(task, now) != KEY_QUEUED ||
-							(task->lane != NULL && !queue_leads_lane(task))));
-	queue_due_end(scan);
-	if (task != NULL)
-		return true;
-	tidy_begin(&tidy, running->queue, now);
-	return tidy_stalled_lanes(&tidy, now, URGENT_PRIORITY, MAX_PRIORITY) != NIL;
-}
 
 void
 take_add_result(FunctionCallInfo fcinfo, const Entry *entry)
@@ -98,11 +78,13 @@ take_in_lane(Take *take, Entry *entry)
 	 * A task whose lease ran out still holds its lane, since its worker may yet finish.  If an
 	 * older task has joined the lane meanwhile, this one is released so that the older goes first.
 	 */
-	if (work->holds_lane && lane_has_older(work))
+	if (work->holds_lane && queue_lane_has_older(work))
 	{
 		work_release(entry, &(Release){.retry_in = &(Interval){0}});
-		lane_advance(lane_of(work));
-		take->lane_moved = true;
+		(void) lane_advance(lane_of(work), 0);
+		take->tidied++;
+		take->lane_moved = take->tidied < TIDY_LIMIT;
+		take->passed += !take->lane_moved;
 		return;
 	}
 
@@ -138,33 +120,22 @@ static void
 consider(Take *take, const WorkRow *candidate)
 {
 	MemoryContext caller = MemoryContextSwitchTo(take->per_task);
-	bool untidy;
 
-	if (key_work_state(candidate, take->now) != KEY_QUEUED)
-		untidy = true;
-	else if (candidate->lane != NULL && !queue_leads_lane(candidate))
-		untidy = ++take->blocked > BLOCKED_BEFORE_PARKING;
-	else
-		untidy = !try_to_take(take, candidate);
+	if (!queue_may_run(candidate, take->now) || !try_to_take(take, candidate))
+	{
+		if (take->tidied < TIDY_LIMIT)
+			take->tidied += tidy_task(candidate);
+		else
+			take->passed++;
+	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(take->per_task);
-	if (untidy)
-		tidy_add(&take->tidy, candidate);
 }
 
 static void
 search_queue(Take *take, int wanted)
 {
-	ListCell *cell;
-
-	take->blocked = 0;
-	tidy_begin(&take->tidy, take->queue, take->now);
-	if (wanted <= 0)
-		return;
-	foreach (cell,
-			 tidy_stalled_lanes(&take->tidy, take->now, take->min_priority, take->max_priority))
-		lane_wake(*(Lane *) lfirst(cell));
-
+	take->has_tidied |= tidy_lanes(take->queue, take->now, take->per_task) > 0;
 	do
 	{
 		DueScan *scan =
@@ -172,15 +143,16 @@ search_queue(Take *take, int wanted)
 		const WorkRow *candidate;
 
 		take->lane_moved = false;
-		while (take->taken < wanted && !take->lane_moved &&
+		while (take->taken < wanted && take->passed < PASS_LIMIT && !take->lane_moved &&
 			   (candidate = queue_due_next(scan)) != NULL)
 			consider(take, candidate);
 		queue_due_end(scan);
 	} while (take->lane_moved);
+	take->has_tidied |= take->tidied > 0;
 }
 
 static void
-run_pass(Take *take)
+search_within_quota(Take *take)
 {
 	LOCKTAG tag;
 	int room;
@@ -196,8 +168,46 @@ run_pass(Take *take)
 	locks_take(&tag, ExclusiveLock);
 	take->now = GetCurrentTimestamp();
 	room = take->max_running - queue_count_running(take->queue, take->now);
-	search_queue(take, Min(room, take->max_tasks));
+	if (room > 0)
+		search_queue(take, Min(room, take->max_tasks));
 	locks_release(&tag, ExclusiveLock);
+}
+
+static void
+search(Take *take)
+{
+	search_within_quota(take);
+
+	/* Before it says that there is no task, it reads the old entries that walks jump over. */
+	if (take->taken == 0 && !take->has_tidied && walk_forget_gaps())
+		search_within_quota(take);
+}
+
+/*
+ * Returns false if the time is up.  A row that a take has written is closed to others until it
+ * commits, so it searches only when that seems worthwhile, and never sleeps after writing.
+ */
+static bool
+wait_for_task(Take *take, TimestampTz until)
+{
+	int round = 0;
+
+	for (;;)
+	{
+		if (outlook_of(take->queue, GetCurrentTimestamp(), take->min_priority,
+					   take->max_priority) != OUTLOOK_NOTHING)
+			search(take);
+		if (take->taken > 0 || take->has_tidied)
+			return true;
+		if (IsolationUsesXactSnapshot())
+			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+					errmsg("cannot wait for a task above READ COMMITTED"),
+					errdetail("This transaction's snapshot would never show a new one."),
+					errhint("Pass no timeout, or use a READ COMMITTED transaction."));
+		if (!clock_nap(until, &round))
+			return false;
+		MemoryContextReset(CurrentMemoryContext);
+	}
 }
 
 static TimestampTz
@@ -221,7 +231,6 @@ idempotency_take(PG_FUNCTION_ARGS)
 	MemoryContext per_pass =
 		AllocSetContextCreate(CurrentMemoryContext, "take pass", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
-	int round = 0;
 
 	take.queue = key_arg_name(fcinfo, 0, "queue", MAX_SCOPE_BYTES);
 	take.duration = arg_duration(fcinfo, 1, "duration");
@@ -238,19 +247,8 @@ idempotency_take(PG_FUNCTION_ARGS)
 	take.per_task =
 		AllocSetContextCreate(CurrentMemoryContext, "take task", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(per_pass);
-	for (run_pass(&take); take.taken == 0 && until != DT_NOBEGIN; run_pass(&take))
-	{
-		if (IsolationUsesXactSnapshot())
-			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-					errmsg("cannot wait for a task above READ COMMITTED"),
-					errdetail("This transaction's snapshot would never show a new one."),
-					errhint("Pass no timeout, or use a READ COMMITTED transaction."));
-		if (!clock_nap(until, &round))
-			break;
-		MemoryContextReset(per_pass);
-	}
-
-	tidy_finish(&take.tidy, take.per_task);
+	if (until == DT_NOBEGIN || !wait_for_task(&take, until))
+		search(&take);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(take.per_task);
 	MemoryContextDelete(per_pass);

@@ -117,7 +117,8 @@ idempotency_retry(PG_FUNCTION_ARGS)
 	work->first_due = Min(work->first_due, entry.now);
 	if (work->deadline != NULL)
 		work->deadline_at = span_after(entry.now, work->deadline);
-	work_save(&entry);
-	lane_unlock_task(&entry);
+	if (!lane_park(&entry))
+		work_save(&entry);
+	store_unlock(&entry);
 	PG_RETURN_BOOL(true);
 }

@@ -1,123 +1,105 @@
 /*
  * tidy.c
- *	  The housekeeping that a take finds on its way.
+ *	  The housekeeping that a take does on its way.
  *
  * A take meets tasks that it cannot hand out: stopped, expired, unknown, or behind a busy
  * lane.  Writing that down takes them out of the index, so that later takes need not pass them.
- * But nobody else can touch a row that a take has written until it commits, and a take with a
- * timeout may sleep.  So it only collects them while it searches, and writes when it returns.
+ *
+ * A take that did all there is to do could outlast a statement_timeout, and be rolled back at
+ * every attempt.  So each kind of housekeeping has a limit.  Only rows that were written count
+ * towards it: otherwise those that an open transaction has locked could use it up in every call.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "work/lane.h"
 #include "work/queue.h"
 #include "work/work.h"
 
-/* Tidying more could outlast a statement_timeout, and be rolled back at every attempt. */
-#define MAX_UNTIDY_TASKS 10000
-
-typedef struct UntidyTask
+bool
+tidy_task(const WorkRow *task)
 {
-	KeyId *id;
-	Lane *lane;
-} UntidyTask;
+	Entry entry;
+	char stage;
+	bool gone;
+	bool written;
 
-void
-tidy_add(Tidy *tidy, const WorkRow *task)
+	if (!store_lock(&task->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
+		return false;
+
+	/* The locked row is the newer one.  There is none if plain SQL deleted the task's key. */
+	if (entry.has_work)
+		task = &entry.work;
+	stage = task->stage;
+	gone = work_catch_up(&entry);
+	if (key_state(&entry) == KEY_QUEUED && stage != STAGE_PARKED)
+		(void) lane_park(&entry);
+	written = gone || task->stage != stage;
+	store_unlock(&entry);
+
+	if (gone && task->lane != NULL)
+		(void) lane_advance(lane_of(task), 0);
+	return written;
+}
+
+static int
+do_checks(text *queue, MemoryContext scratch)
 {
-	UntidyTask *untidy;
+	Lane lane = {queue, NULL};
+	int written = 0;
 
-	if (list_length(tidy->tasks) >= MAX_UNTIDY_TASKS)
-		return;
-	untidy = palloc(sizeof(UntidyTask));
-	untidy->id = key_id_copy(PointerGetDatum(task->id.scope), PointerGetDatum(task->id.key));
-	untidy->lane = task->lane != NULL ? lane_copy(lane_of(task)) : NULL;
-	tidy->tasks = lappend(tidy->tasks, untidy);
+	while (written < TIDY_LIMIT && lane_next_checked(&lane))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		written += lane_do_checks(lane);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	return written;
 }
 
 /*
  * A stopped task that is first in its lane holds up those behind it.  take might never meet
  * it, because of its priority or its run_at, so it is looked for by its stop time.
  */
-void
-tidy_begin(Tidy *tidy, const text *queue, TimestampTz now)
+static int
+clear_stopped(text *queue, TimestampTz now, MemoryContext scratch)
 {
+	MemoryContext caller = CurrentMemoryContext;
 	Walk *walk = queue_walk_stopped(queue, now);
 	const WorkRow *task;
+	List *lanes = NIL;
+	int written = 0;
+	int share;
 
-	*tidy = (Tidy){.checked_lanes = lanes_to_check(queue)};
-	while ((task = walk_next(walk)) != NULL)
+	while (written < TIDY_LIMIT && (task = walk_next(walk)) != NULL)
 	{
-		tidy_add(tidy, task);
-		if (queue_leads_lane(task))
-			tidy->stopped_lanes = lappend(tidy->stopped_lanes, lane_copy(lane_of(task)));
+		bool tidied;
+
+		MemoryContextSwitchTo(scratch);
+		tidied = tidy_task(task);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+		if (tidied)
+			lanes = lappend(lanes, DatumGetTextPCopy(PointerGetDatum(task->lane)));
+		written += tidied;
 	}
 	walk_end(walk);
+
+	/* More may have stopped behind those.  Each lane gets a share, so a long one delays no other.
+	 */
+	share = (TIDY_LIMIT - written) / Max(written, 1);
+	for (int i = 0; i < list_length(lanes) && share > 0; i++)
+		written += lane_advance((Lane){queue, list_nth(lanes, i)}, share);
+	return written;
 }
 
-List *
-tidy_stalled_lanes(const Tidy *tidy, TimestampTz now, int min_priority, int max_priority)
+int
+tidy_lanes(text *queue, TimestampTz now, MemoryContext scratch)
 {
-	List *stalled = NIL;
-	ListCell *cell;
+	int written = do_checks(queue, scratch);
 
-	foreach (cell, list_concat_copy(tidy->checked_lanes, tidy->stopped_lanes))
-	{
-		int priority = lane_offer(*(Lane *) lfirst(cell), now);
-
-		if (priority >= min_priority && priority <= max_priority)
-			stalled = lappend(stalled, lfirst(cell));
-	}
-	return stalled;
-}
-
-static void
-tidy_task(const UntidyTask *task)
-{
-	Entry entry;
-	bool finished;
-	bool gone;
-
-	if (!store_lock(task->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
-		return;
-
-	/* If someone has finished it since the search, they have advanced its lane too. */
-	finished = entry.exists && entry.row.origin == ORIGIN_TASK && entry.row.state != ROW_UNFINISHED;
-	gone = !finished && work_catch_up(&entry);
-	if (key_state(&entry) == KEY_QUEUED && entry.work.stage != STAGE_PARKED &&
-		lane_may_park(&entry.work))
-		work_save_parked(&entry);
-
-	if (gone && entry.has_work)
-		lane_unlock_task(&entry);
-	else
-	{
-		store_unlock(&entry);
-		if (gone && task->lane != NULL)
-			lane_advance(*task->lane);
-	}
-}
-
-void
-tidy_finish(const Tidy *tidy, MemoryContext scratch)
-{
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	ListCell *cell;
-
-	foreach (cell, tidy->tasks)
-	{
-		CHECK_FOR_INTERRUPTS();
-		tidy_task(lfirst(cell));
-		MemoryContextReset(scratch);
-	}
-	foreach (cell, tidy->checked_lanes)
-	{
-		CHECK_FOR_INTERRUPTS();
-		lane_do_checks(*(Lane *) lfirst(cell));
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
+	return written + clear_stopped(queue, now, scratch);
 }

@@ -26,6 +26,14 @@ failure_ttl_of(const WorkRow *work)
 	return work->failure_ttl != NULL ? work->failure_ttl : work->ttl;
 }
 
+/* Puts a task that has no lease where take looks for it. */
+static void
+offer(WorkRow *work, TimestampTz now)
+{
+	work->stage = work->run_at <= now ? STAGE_READY : STAGE_LATER;
+	work->due_at = work->run_at <= now ? work->first_due : work->run_at;
+}
+
 static void
 derive_task_times(WorkRow *work, TimestampTz now, TimestampTz idle_from)
 {
@@ -49,16 +57,8 @@ derive_task_times(WorkRow *work, TimestampTz now, TimestampTz idle_from)
 		work->stage = STAGE_TAKEN;
 		work->due_at = work->lease_until;
 	}
-	else if (work->run_at <= now)
-	{
-		work->stage = STAGE_READY;
-		work->due_at = work->first_due;
-	}
 	else
-	{
-		work->stage = STAGE_LATER;
-		work->due_at = work->run_at;
-	}
+		offer(work, now);
 	work->holds_lane = leased || work->stage == STAGE_UNKNOWN;
 }
 
@@ -93,6 +93,13 @@ work_save_parked(Entry *entry)
 {
 	derive_times(&entry->work, entry->now);
 	entry->work.stage = STAGE_PARKED;
+	store_write_work(entry);
+}
+
+void
+work_unpark(Entry *entry)
+{
+	offer(&entry->work, entry->now);
 	store_write_work(entry);
 }
 
@@ -263,7 +270,7 @@ work_catch_up(Entry *entry)
 	if (!entry->has_work)
 		store_delete_work(entry);
 	else if (state == KEY_MISSING)
-		key_delete(entry);
+		store_delete(entry);
 	else if (key_is_used(state) && entry->row.state == ROW_UNFINISHED && entry->work.queue != NULL)
 		work_stop(entry, NULL);
 	else if (state == KEY_UNKNOWN && entry->work.stage != STAGE_UNKNOWN)

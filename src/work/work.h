@@ -49,7 +49,10 @@ extern void work_save(Entry *entry);
 /* Writes it as a parked task, which take does not look at. */
 extern void work_save_parked(Entry *entry);
 
-/* Writes down what time has done to a task.  True if it has left its queue and lane. */
+/* Shows a parked task to take again, and changes nothing else, even if its time is up. */
+extern void work_unpark(Entry *entry);
+
+/* Writes down what time has done to a task.  True if it has left its lane, which must advance. */
 extern bool work_catch_up(Entry *entry);
 
 /* Steps as callers get them: an object, even when there are none. */
@@ -83,7 +86,18 @@ extern const Stored *lease_arg_required(FunctionCallInfo fcinfo, int n, const Ke
 /* take.c.  Adds a key that has just been granted to the result of take or take_key. */
 extern void take_add_result(FunctionCallInfo fcinfo, const Entry *entry);
 
+/* outlook.c.  What a take would find in a queue, as far as a short look can tell. */
+typedef enum Outlook
+{
+	OUTLOOK_NOTHING,
+	OUTLOOK_UNTIDY, /* too much stands in the way to tell */
+	OUTLOOK_TASK
+} Outlook;
+
+/* Looks at a range of priorities.  Writes nothing. */
+extern Outlook outlook_of(text *queue, TimestampTz now, int min_priority, int max_priority);
+
 /* Whether an urgent task waits that this running one should make way for. */
-extern bool take_would_preempt(const WorkRow *running, TimestampTz now);
+extern bool outlook_preempts(const WorkRow *running, TimestampTz now);
 
 #endif
