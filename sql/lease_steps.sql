@@ -41,3 +41,11 @@ SELECT steps FROM lease('steps', 'a', '1 hour');
 SELECT checkpoint('steps', 'a', pg_temp.fence('steps', 'a'), 'a', '1');
 DELETE FROM keys WHERE scope = 'steps';
 SELECT steps, attempt FROM lease('steps', 'a', '1 hour');
+
+-- A key has at most 1,000 steps.  Those stay, and can be asked for again.
+SELECT fence FROM lease('steps', 'many', '1 hour') \gset
+UPDATE _work SET steps = (SELECT jsonb_object_agg(n, n) FROM generate_series(1, 999) AS n)
+WHERE scope = 'steps' AND key = 'many';
+SELECT checkpoint('steps', 'many', :fence, '1000', '1000');
+SELECT checkpoint('steps', 'many', :fence, '1001', '1001'); :code
+SELECT checkpoint('steps', 'many', :fence, '7', '0');

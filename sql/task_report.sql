@@ -36,3 +36,16 @@ SELECT report('report', 'careful', :fence, '{}', '0');
 SELECT report('report', 'careful', :fence, '{"found": true, "id": 1}'); :code
 SELECT pg_temp.poll('{"found": true}'); :code
 SELECT pg_temp.poll('{"found": true, "id": 1}');
+
+-- A JSON string is a jsonpath predicate.  A report that it can't judge does not meet it.
+SELECT state FROM submit('report', 'price', stop_when => '"$.price < 500 && $.shop like_regex \"^a$\""');
+SELECT pg_temp.poll('{"price": 500, "shop": "a"}'), pg_temp.poll('{"price": "499", "shop": "a"}'),
+    pg_temp.poll('{}'), pg_temp.poll('7'), pg_temp.poll('{"price": 499.5, "shop": "a"}');
+SELECT state FROM submit('report', 'strict', stop_when => '"strict exists($.items[1] ? (1 / @ > 0))"');
+SELECT pg_temp.poll('{}'), pg_temp.poll('{"items": [1, 0]}'), pg_temp.poll('{"items": [0, 1]}');
+
+-- One that could never be met is refused.
+SELECT path, pg_temp.try(format($$SELECT state FROM submit('report', 'bad', stop_when => %L)$$, to_jsonb(path)))
+FROM unnest(ARRAY['$.price', '$.price ? (@ < 500)', '($.a < 1).type()', '$.price < $limit', '$."$" == "\"$"']) AS path;
+SELECT path, left(pg_temp.try(format($$SELECT submit('report', 'bad', stop_when => %L)$$, to_jsonb(path))), 98)
+FROM unnest(ARRAY['', 'price < 500', '$.price <', '$ like_regex "("']) AS path;

@@ -8,6 +8,9 @@
 #include "common/json_object.h"
 #include "work/work.h"
 
+/* A checkpoint writes all of a key's steps again, so their cost grows with the square of this. */
+#define MAX_STEPS 1000
+
 bool
 lease_arg_at_most_once(FunctionCallInfo fcinfo, int n)
 {
@@ -141,6 +144,12 @@ idempotency_checkpoint(PG_FUNCTION_ARGS)
 	steps = stored_jsonb(work_steps(&entry.work));
 	if (json_member(steps, step) == NULL)
 	{
+		if (JB_ROOT_COUNT(steps) >= MAX_STEPS)
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("%s has too many steps", key_id_name(&id)),
+					errdetail("The limit is %d.", MAX_STEPS),
+					errhint("Give each item of a long list a key of its own, or record a step "
+							"for each group of items."));
 		steps = json_object_merge(steps, json_object_of(step, result));
 		key_check_size(&id, "the set of steps", VARSIZE(steps) - VARHDRSZ);
 		entry.work.steps = (Stored *) steps;

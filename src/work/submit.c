@@ -4,81 +4,12 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "access/xact.h"
-#include "utils/builtins.h"
 
 #include "common/counters.h"
-#include "common/json_object.h"
 #include "store/walk.h"
 #include "work/lane.h"
 #include "work/work.h"
-
-/* Any deadline this long means none, and it still fits an interval. */
-#define LONGEST_DEADLINE_SECONDS 1e12
-
-typedef struct Limits
-{
-	int32 max_attempts;
-	const Interval *deadline;
-	Jsonb *goal; /* stop_when without its limits */
-} Limits;
-
-static void
-refuse_stop_when(const KeyId *id, const char *problem)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid stop_when for %s", key_id_name(id)), errdetail_internal("%s", problem),
-			errhint("Pass an object such as {\"found\": true, \"max_attempts\": 3, "
-					"\"deadline_seconds\": 120}."));
-}
-
-/* Removes a member from the goal.  One that is no number comes back as zero. */
-static bool
-extract_limit(Limits *limits, const char *name, double *number)
-{
-	text *member_name = cstring_to_text(name);
-	const JsonbValue *member = json_member(limits->goal, member_name);
-
-	if (member == NULL)
-		return false;
-	*number = member->type != jbvNumeric
-				  ? 0
-				  : DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow,
-													   NumericGetDatum(member->val.numeric)));
-	limits->goal = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(limits->goal),
-													  PointerGetDatum(member_name)));
-	return true;
-}
-
-static void
-read_stop_when(Limits *limits, const KeyId *id)
-{
-	double number;
-
-	if (!JB_ROOT_IS_OBJECT(limits->goal))
-		refuse_stop_when(id, "It is not a JSON object.");
-	if (extract_limit(limits, "max_attempts", &number))
-	{
-		if (number < 1 || number > PG_INT32_MAX || number != floor(number))
-			refuse_stop_when(id, "Its max_attempts is not a whole JSON number of 1 or more.");
-		limits->max_attempts = (int32) number;
-	}
-	if (extract_limit(limits, "deadline_seconds", &number))
-	{
-		Interval *deadline = palloc0(sizeof(Interval));
-
-		if (number <= 0)
-			refuse_stop_when(id, "Its deadline_seconds is not a positive JSON number.");
-		deadline->time = (int64) ceil(Min(number, LONGEST_DEADLINE_SECONDS) * USECS_PER_SEC);
-		limits->deadline = deadline;
-	}
-
-	/* Every object contains {}, which would end the task at its first report. */
-	if (JB_ROOT_COUNT(limits->goal) == 0)
-		limits->goal = NULL;
-}
 
 static Limits
 arg_limits(FunctionCallInfo fcinfo, const KeyId *id)
@@ -90,13 +21,12 @@ arg_limits(FunctionCallInfo fcinfo, const KeyId *id)
 	};
 
 	if (limits.goal != NULL)
-		read_stop_when(&limits, id);
+		stop_when_read(&limits, id);
 	return limits;
 }
 
-/* Returns NEVER if none was given, which the caller takes for now. */
-static TimestampTz
-arg_run_at(FunctionCallInfo fcinfo, int n)
+TimestampTz
+submit_arg_run_at(FunctionCallInfo fcinfo, int n)
 {
 	if (!arg_given(fcinfo, n))
 		return NEVER;
@@ -155,7 +85,7 @@ idempotency_submit(PG_FUNCTION_ARGS)
 	KeyCall call = {.id = key_arg_id(fcinfo), .origin = ORIGIN_TASK};
 	Jsonb *request = key_arg_stored(fcinfo, 2, &call.id, "request");
 	int32 priority = arg_int_between(fcinfo, 3, "priority", 50, 0, MAX_PRIORITY);
-	TimestampTz run_at = arg_run_at(fcinfo, 4);
+	TimestampTz run_at = submit_arg_run_at(fcinfo, 4);
 	Limits limits = arg_limits(fcinfo, &call.id);
 	text *queue =
 		arg_given(fcinfo, 8) ? key_arg_name(fcinfo, 8, "queue", MAX_SCOPE_BYTES) : call.id.scope;

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/fmgrprotos.h"
-
 #include "store/walk.h"
 #include "work/lane.h"
 #include "work/work.h"
@@ -14,14 +12,6 @@ static bool
 is_task(const Entry *entry)
 {
 	return entry->has_work && entry->work.queue != NULL;
-}
-
-static bool
-reaches_goal(const WorkRow *work, Jsonb *result)
-{
-	return work->stop_when != NULL &&
-		   DatumGetBool(DirectFunctionCall2(jsonb_contains, JsonbPGetDatum(result),
-											PointerGetDatum(work->stop_when)));
 }
 
 SQL_ENTRY_POINT(idempotency_report);
@@ -45,7 +35,7 @@ idempotency_report(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s is not a task", key_id_name(&id)),
 				errhint("End a lease with complete, fail or release."));
-	else if (reaches_goal(&entry.work, release.error))
+	else if (stop_when_is_met(&entry.work, release.error))
 		finish_fenced(&entry, &(Outcome){.result = (Stored *) release.error});
 	else
 	{

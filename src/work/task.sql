@@ -3,7 +3,7 @@ CREATE FUNCTION idempotency.report(
 RETURNS text
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_report';
 COMMENT ON FUNCTION idempotency.report(text, text, bigint, jsonb, interval) IS
-    'completes a polling task if the result contains its stop_when, else requeues it';
+    'completes a polling task if the result meets its stop_when, else requeues it';
 
 CREATE FUNCTION idempotency.cancel(scope text, key text) RETURNS boolean
 LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_cancel';

@@ -86,6 +86,23 @@ extern const Stored *lease_arg_required(FunctionCallInfo fcinfo, int n, const Ke
 /* take.c.  Adds a key that has just been granted to the result of take or take_key. */
 extern void take_add_result(FunctionCallInfo fcinfo, const Entry *entry);
 
+/* submit.c.  A "run_at" argument, which must be finite, or NEVER if there is none. */
+extern TimestampTz submit_arg_run_at(FunctionCallInfo fcinfo, int n);
+
+/* stop_when.c.  What ends a task that no worker finishes. */
+typedef struct Limits
+{
+	int32 max_attempts;
+	const Interval *deadline;
+	Jsonb *goal; /* what report looks for, or NULL */
+} Limits;
+
+/* Checks a "stop_when" argument, given as the goal, and moves any limits out of it. */
+extern void stop_when_read(Limits *limits, const KeyId *id);
+
+/* Whether a report ends its task. */
+extern bool stop_when_is_met(const WorkRow *task, Jsonb *result);
+
 /* outlook.c.  What a take would find in a queue, as far as a short look can tell. */
 typedef enum Outlook
 {
