@@ -2,10 +2,12 @@
 
 import json
 import os
+import select
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
 import psycopg
+from psycopg import sql
 from psycopg.rows import namedtuple_row
 
 Database = psycopg.Connection[Any]
@@ -18,6 +20,22 @@ def connect() -> Database:
 
 def one(db: Database, query: str, *params: object) -> Any:
     return db.execute(query, params).fetchone()
+
+
+class Listener:
+    """Waits for a notification outside any transaction, so it holds no snapshot."""
+
+    def __init__(self, channel: str) -> None:
+        # A connection of its own, so that no query swallows a notification.
+        self.db = connect()
+        self.db.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
+
+    def wait(self, seconds: float) -> None:
+        """Returns at once if a notification has come since the last call."""
+        select.select([self.db], [], [], seconds)
+        self.db.pgconn.consume_input()
+        while self.db.pgconn.notifies():
+            pass
 
 
 def call_provider(path: str, document: object = None, key: str | None = None) -> Any:

@@ -28,3 +28,6 @@ CREATE TABLE daily_sales (day date PRIMARY KEY, sales bigint, cents bigint, smal
 
 -- crawl.py
 CREATE TABLE crawl_totals (crawl text PRIMARY KEY, pages integer NOT NULL, items integer NOT NULL);
+
+-- stock_watch.py
+SELECT idempotency.configure('stock', ttl => '1 hour', notify => true);

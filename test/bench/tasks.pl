@@ -16,7 +16,7 @@ my $samples = rounds(
 record(
 	'`submit`, `take` and `complete`', $samples,
 	others   => ['SKIP LOCKED'],
-	at_least => 0.8,
+	at_least => 0.9,
 	chart    => 'submit, take and complete');
 
 sub submit

@@ -11,7 +11,9 @@ start_provider();
 
 my @watch = ($PYTHON, 'docs/examples/stock_watch.py', 'sold-out:10', 'console:95', 'console:95');
 my @looks = split /\n/, output_of(@watch);
+my $outcomes = 'sold-out failed, console completed';
 
+is(pop @looks, $outcomes, 'it waits for every result');
 is($looks[0], 'console, attempt 1: queued', 'the urgent item goes first');
 is_deeply(
 	[ sort @looks ],
@@ -22,7 +24,7 @@ is_deeply(
 	'polling ends when the item is found, or after five looks');
 is($node->safe_psql('postgres', 'SELECT key, result FROM idempotency.failures'),
 	'sold-out|{"last": {"in_stock": false}, "stopped": "max_attempts"}', 'the failure says why');
-is(output_of(@watch), '', 'finished watches are not started again');
+is(output_of(@watch), $outcomes, 'finished watches are not started again');
 
 my @crawl = ($PYTHON, 'docs/examples/crawl.py');
 my $totals = '60 items on 3 pages';
