@@ -17,6 +17,7 @@
 #include "statement/keyed.h"
 #include "upsert/upsert.h"
 #include "work/lane.h"
+#include "work/work.h"
 
 PG_MODULE_MAGIC;
 
@@ -30,7 +31,10 @@ at_transaction_event(XactEvent event, void *unused)
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 		held_before_commit();
 	if (event == XACT_EVENT_PRE_COMMIT)
+	{
 		store_before_commit();
+		notify_before_commit();
+	}
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 	{
 		held_undo_since(TopSubTransactionId);
@@ -46,6 +50,7 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransacti
 	{
 		held_undo_since(child);
 		store_subtransaction_aborted(child);
+		notify_undo_since(child);
 	}
 	else if (event == SUBXACT_EVENT_COMMIT_SUB)
 		held_merge_into_parent(child, parent);

@@ -30,7 +30,7 @@ COMMENT ON TABLE idempotency.keys IS 'one row for each remembered key';
 -- depends on a background process.
 CREATE TABLE idempotency._work (
     fence        bigint,
-    granted_by   bigint,           -- marks the transaction that called lease
+    granted_by   bigint,           -- marks the transaction that called lease, or a retried task
     lease_until  timestamptz,      -- NULL: not granted yet, or released
     run_at       timestamptz,      -- no grant before this; NULL: never
     stops_at     timestamptz,      -- when the task fails on a stop condition

@@ -193,8 +193,8 @@ is_visible(Walk *walk)
 static bool
 current_place(Walk *walk, Place *place)
 {
-	store_row_from_tuple(TABLE_WORK, current_tuple(walk), RelationGetDescr(walk->table),
-						 0, &walk->task);
+	store_row_from_tuple(TABLE_WORK, current_tuple(walk), RelationGetDescr(walk->table), 0,
+						 &walk->task);
 	return place_of(walk->id, &walk->task, place);
 }
 

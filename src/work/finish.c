@@ -50,6 +50,7 @@ finish_fenced(Entry *entry, const Outcome *outcome)
 		check_required(entry, stored_jsonb(outcome->result));
 	work_finish(entry, outcome);
 	lane_unlock_task(entry);
+	notify_of_change(entry);
 	held_note_finished();
 }
 
@@ -127,5 +128,6 @@ idempotency_release(PG_FUNCTION_ARGS)
 	release.refund = entry.work.preempted;
 	work_release(&entry, &release);
 	lane_unlock_task(&entry);
+	notify_of_change(&entry);
 	PG_RETURN_VOID();
 }

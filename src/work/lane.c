@@ -17,6 +17,10 @@
  *
  * Each transaction writes before it looks, so the later of the two sees the other's write.  A
  * lane check is a row that asks every take to wake the lane, until one can remove it by this rule.
+ *
+ * Version 0.1.0 does not look at uncommitted rows.  It holds the lock SPACE_LANE_CHECKS from
+ * parking or waking until it commits.  Its sessions can run beside ours until the extension is
+ * updated, so until then we leave a check after every change to a lane.
  */
 #include "postgres.h"
 
@@ -73,7 +77,8 @@ leave_check(Lane lane, bool woken)
 	bool found = false;
 
 	for (int i = 0; i < CHECKS_PER_CALL && !found && (check = walk_next_check(walk)) != NULL; i++)
-		found = walk_is_own(walk) ? woken || !check->woken : !walk_is_changing(walk);
+		found = walk_is_own(walk) ? woken || !check->woken
+								  : store_is_updated() && !walk_is_changing(walk);
 	walk_end(walk);
 	if (!found)
 		walk_add_check(&lane, woken);
@@ -84,8 +89,8 @@ follow_rule(Lane lane)
 {
 	Front front = look_at_front(lane);
 
-	if (front != FRONT_AWAKE)
-		leave_check(lane, front == FRONT_PROBABLY_AWAKE);
+	if (front != FRONT_AWAKE || !store_is_updated())
+		leave_check(lane, front != FRONT_UNSURE);
 }
 
 bool
@@ -144,6 +149,7 @@ wake_task(const WorkRow *task, Waking *waking)
 	if (!gone && entry.has_work && entry.work.stage == STAGE_PARKED)
 	{
 		work_unpark(&entry);
+		notify_workers(entry.id.scope);
 		waking->unparked = true;
 	}
 	store_unlock(&entry);
@@ -220,7 +226,10 @@ lane_next_checked(Lane *lane)
 	return check != NULL;
 }
 
-/* The lock keeps two transactions from deleting one row, where the second would have to wait. */
+/*
+ * Removes other transactions' checks.  The lock keeps two transactions from deleting one row,
+ * where the second would have to wait.
+ */
 static int
 remove_checks(Lane lane)
 {
@@ -232,7 +241,7 @@ remove_checks(Lane lane)
 		return 0;
 	walk = walk_checks(lane);
 	while (removed < CHECKS_PER_CALL && walk_next_check(walk) != NULL)
-		if (!walk_is_changing(walk))
+		if (!walk_is_own(walk) && !walk_is_changing(walk))
 		{
 			walk_remove_check(walk);
 			removed++;
@@ -246,12 +255,11 @@ int
 lane_do_checks(Lane lane)
 {
 	Waking waking = wake_first(lane, 1);
-	int removed = waking.removed;
 
 	/* While the lane still needs a check, removing these would only mean leaving another. */
-	if (look_at_front(lane) != FRONT_UNSURE)
-		removed += remove_checks(lane);
-	if (removed > 0)
+	int checks = look_at_front(lane) != FRONT_UNSURE ? remove_checks(lane) : 0;
+
+	if (waking.removed > 0 || (checks > 0 && look_at_front(lane) != FRONT_AWAKE))
 		follow_rule(lane);
-	return removed + waking.unparked;
+	return waking.removed + waking.unparked + checks;
 }

@@ -130,6 +130,7 @@ idempotency_submit(PG_FUNCTION_ARGS)
 	if (!lane_park(&entry))
 		work_save(&entry);
 	store_unlock(&entry);
+	notify_of_change(&entry);
 	counters_add(COUNTER_CLAIMS, 1);
 	return submit_answer(fcinfo, &entry, true);
 }

@@ -125,8 +125,8 @@ consider(Take *take, const WorkRow *candidate)
 	{
 		if (take->tidied < TIDY_LIMIT)
 			take->tidied += tidy_task(candidate);
-		else
-			take->passed++;
+		else if (take->passed++ == 0)
+			notify_workers(candidate->id.scope);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(take->per_task);

@@ -42,7 +42,7 @@ grant_in_lane(FunctionCallInfo fcinfo, Entry *entry, const Interval *duration)
 	LOCKTAG tag = locks_tag(SPACE_LANE_TAKE, locks_hash(work->queue, work->lane));
 
 	locks_take(&tag, ExclusiveLock);
-	if (queue_leads_lane(work) && !(work->holds_lane && lane_has_older(work)))
+	if (queue_leads_lane(work) && !(work->holds_lane && queue_lane_has_older(work)))
 		grant(fcinfo, entry, duration, false);
 	locks_release(&tag, ExclusiveLock);
 }
@@ -75,7 +75,7 @@ idempotency_take_key(PG_FUNCTION_ARGS)
 	if (!settle && state == KEY_QUEUED && entry.work.lane != NULL && !queue_leads_lane(&entry.work))
 	{
 		store_unlock(&entry);
-		lane_wake(lane_of(&entry.work));
+		(void) lane_advance(lane_of(&entry.work), TIDY_LIMIT);
 		state = key_lock(&id, WAIT_FOREVER, LOCK_EXISTING, &entry);
 	}
 

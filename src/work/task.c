@@ -1,12 +1,15 @@
 /*
  * task.c
- *	  Reporting on a task, cancelling it, and queueing it again.
+ *	  Reporting on a task, cancelling it, queueing it again, and changing it while it waits.
  */
 #include "postgres.h"
 
 #include "store/walk.h"
 #include "work/lane.h"
 #include "work/work.h"
+
+/* retry clears a task's fence, and leaves this in granted_by, which only leases use otherwise. */
+#define GRANTED_BEFORE_RETRY 1
 
 static bool
 is_task(const Entry *entry)
@@ -41,6 +44,7 @@ idempotency_report(PG_FUNCTION_ARGS)
 	{
 		work_release(&entry, &release);
 		lane_unlock_task(&entry);
+		notify_of_change(&entry);
 	}
 	PG_RETURN_TEXT_P(key_state_name(key_state(&entry)));
 }
@@ -72,6 +76,7 @@ idempotency_cancel(PG_FUNCTION_ARGS)
 	}
 	work_stop(&entry, "cancelled");
 	lane_unlock_task(&entry);
+	notify_of_change(&entry);
 	PG_RETURN_BOOL(true);
 }
 
@@ -100,6 +105,8 @@ idempotency_retry(PG_FUNCTION_ARGS)
 
 	if (work->unknown_at != NEVER)
 		work_start_retry_clock(&entry);
+	if (work->fence != 0)
+		work->granted_by = GRANTED_BEFORE_RETRY;
 	work->fence = 0;
 	work->attempt = 0;
 	work->lease_until = NEVER;
@@ -110,5 +117,74 @@ idempotency_retry(PG_FUNCTION_ARGS)
 	if (!lane_park(&entry))
 		work_save(&entry);
 	store_unlock(&entry);
+	notify_of_change(&entry);
+	PG_RETURN_BOOL(true);
+}
+
+/* Version 0.1.0 left no mark at a retry, but steps or an error also show an earlier attempt. */
+static bool
+was_granted(const WorkRow *task)
+{
+	return task->fence != 0 || task->granted_by == GRANTED_BEFORE_RETRY || task->steps != NULL ||
+		   task->last_error != NULL;
+}
+
+static void
+move_run_at(WorkRow *task, TimestampTz run_at)
+{
+	/* Until its first attempt, it is as if the task had been submitted with this run_at. */
+	if (!was_granted(task))
+	{
+		task->first_due = run_at;
+		if (task->deadline != NULL)
+			task->deadline_at = span_after(run_at, task->deadline);
+	}
+	task->first_due = Min(task->first_due, run_at);
+	task->run_at = run_at;
+
+	/* A task whose lease ran out is due at once, so that lease must end for run_at to count. */
+	task->lease_until = NEVER;
+	task->preempted = false;
+}
+
+SQL_ENTRY_POINT(idempotency_reschedule);
+
+Datum
+idempotency_reschedule(PG_FUNCTION_ARGS)
+{
+	KeyId id = key_arg_id(fcinfo);
+	int32 priority = arg_int_between(fcinfo, 2, "priority", -1, 0, MAX_PRIORITY);
+	TimestampTz run_at = submit_arg_run_at(fcinfo, 3);
+	Jsonb *request = key_arg_stored(fcinfo, 4, &id, "request");
+	const pg_uuid_t *digest = digest_request(request);
+	Entry entry;
+	WorkRow *work = &entry.work;
+	bool is_queued = lock_task(fcinfo, &entry) == KEY_QUEUED;
+	bool is_new_request =
+		is_queued && digest != NULL &&
+		(entry.row.digest == NULL || memcmp(digest, entry.row.digest, UUID_LEN) != 0);
+
+	/* An earlier attempt may have done part of the work that the old request asked for. */
+	if (!is_queued || (is_new_request && was_granted(work)))
+	{
+		store_unlock(&entry);
+		PG_RETURN_BOOL(false);
+	}
+	store_require_scope(work->queue, true);
+
+	if (is_new_request)
+	{
+		entry.row.digest = digest;
+		store_write_row(&entry);
+		work->request = (Stored *) request;
+	}
+	if (priority >= 0)
+		work->priority = priority;
+	if (run_at != NEVER)
+		move_run_at(work, run_at);
+	if (!lane_park(&entry))
+		work_save(&entry);
+	lane_unlock_task(&entry);
+	notify_of_change(&entry);
 	PG_RETURN_BOOL(true);
 }

@@ -14,3 +14,10 @@ LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_retry';
 COMMENT ON FUNCTION idempotency.retry(text, text) IS
     'queues a failed task again, with fresh attempts and deadline';
 
+CREATE FUNCTION idempotency.reschedule(
+    scope text, key text, priority integer = NULL, run_at timestamptz = NULL, request jsonb = NULL)
+RETURNS boolean
+LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'idempotency_reschedule';
+COMMENT ON FUNCTION idempotency.reschedule(text, text, integer, timestamptz, jsonb) IS
+    'changes the priority, due time or request of a queued task';
+

@@ -8,6 +8,7 @@
  * A take that did all there is to do could outlast a statement_timeout, and be rolled back at
  * every attempt.  So each kind of housekeeping has a limit.  Only rows that were written count
  * towards it: otherwise those that an open transaction has locked could use it up in every call.
+ * A take that stops at a limit notifies, so that workers who listen come back for the rest.
  */
 #include "postgres.h"
 
@@ -85,6 +86,8 @@ clear_stopped(text *queue, TimestampTz now, MemoryContext scratch)
 		if (tidied)
 			lanes = lappend(lanes, DatumGetTextPCopy(PointerGetDatum(task->lane)));
 		written += tidied;
+		if (written == TIDY_LIMIT)
+			notify_workers(task->id.scope);
 	}
 	walk_end(walk);
 

@@ -55,3 +55,18 @@ FROM idempotency._work_states
 WHERE state = 'failed' AND stage <> 'f' AND idempotency._may_see(scope);
 COMMENT ON VIEW idempotency.failures IS 'failed keys and stopped tasks that have not expired';
 
+CREATE VIEW idempotency.queues WITH (security_barrier) AS
+SELECT queue,
+       count(*) FILTER (WHERE state = 'queued' AND is_due) AS ready,
+       count(*) FILTER (WHERE state = 'queued' AND NOT is_due) AS delayed,
+       count(*) FILTER (WHERE state = 'running') AS running,
+       count(*) FILTER (WHERE state = 'unknown') AS unknown,
+       count(*) FILTER (WHERE state = 'failed') AS failed,
+       min(greatest(run_at, lease_until)) FILTER (WHERE state = 'queued' AND is_due) AS oldest_due
+FROM (SELECT queue, state, run_at, lease_until, coalesce(run_at <= clock_timestamp(), false) AS is_due
+      FROM idempotency._work_states
+      WHERE queue IS NOT NULL AND idempotency._may_see(scope) AND idempotency._may_see(queue)) AS task
+WHERE state NOT IN ('expired', 'spent')
+GROUP BY queue;
+COMMENT ON VIEW idempotency.queues IS 'how many tasks each queue has in each state, and the longest wait';
+

@@ -103,6 +103,16 @@ extern void stop_when_read(Limits *limits, const KeyId *id);
 /* Whether a report ends its task. */
 extern bool stop_when_is_met(const WorkRow *task, Jsonb *result);
 
+/* notify.c.  Under the policy "notify", announces at commit that a key is queued or finished. */
+extern void notify_of_change(const Entry *entry);
+
+/* Likewise, that a take may now find a task which it could not before. */
+extern void notify_workers(const text *scope);
+
+/* For the transaction hook. */
+extern void notify_undo_since(SubTransactionId aborted);
+extern void notify_before_commit(void);
+
 /* outlook.c.  What a take would find in a queue, as far as a short look can tell. */
 typedef enum Outlook
 {
