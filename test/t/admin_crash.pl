@@ -45,8 +45,9 @@ ask(<<~'SQL');
 		WHEN 3 THEN
 			INSERT INTO effects VALUES (attempt.n) RETURNING to_jsonb(id), keyed('crash', key) INTO answer, claimed;
 		ELSE
-			SELECT s.submitted, s.result INTO claimed, answer FROM submit('crash', key, queue => key) s;
+			SELECT s.submitted, s.result INTO claimed, answer FROM submit('crash', key, queue => key, run_at => now() + '1 day') s;
 			IF claimed THEN
+				PERFORM reschedule('crash', key, run_at => now());
 				EXECUTE effect INTO answer USING n;
 				PERFORM complete('crash', t.key, answer, fence) FROM take(md5(n::text), '1 hour') t;
 			END IF;

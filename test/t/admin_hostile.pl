@@ -68,11 +68,12 @@ my %hostile = (
 	jsonb => [
 		quoted(
 			qw(null true "" [] {} [null] [[]] [{}] {"":null} {"id":null} {"id":[1]} {"ctid":1}),
-			'[{"key": 1, "match": 1, "deltas": 1}]',
+			'[{"key": 1, "match": 1, "deltas": 1}]', '"$.a < 1e131072"', '"$ like_regex \"(\""', '"$.a < $b"',
 			map {
 				(qq({"id": 1, "total": $_}), qq({"max_attempts": $_}), qq({"deadline_seconds": $_}), "[$_]")
 			} @numbers),
-		'deep_array()', 'deep_object()', q{deep_object() || '{"id": 1}'}, 'big_json()'
+		'deep_array()', 'deep_object()', q{deep_object() || '{"id": 1}'}, 'big_json()',
+		q{to_jsonb(repeat('!(', 3000) || '$ > 1' || repeat(')', 3000))}, q{to_jsonb('$' || repeat(' + 1', 100000) || ' > 1')}
 	],
 	bytea    => [ quoted('', '\x00'), 'textsend(big_text())' ],
 	'text[]' => [
@@ -168,10 +169,11 @@ cmp_ok(scalar @functions, '>', 30, 'the catalog lists the functions');
 
 sub argument_lists
 {
-	my ($required, $names, $types) = @_;
+	my ($name, $required, $names, $types) = @_;
 	my $fenced = grep { $_ eq 'fence' } @$names;
 	my @good   = map {
 		    $names->[$_] eq 'key' && $fenced                        ? "'taken'"
+		  : $names->[$_] eq 'key' && $name eq 'reschedule'          ? "'waiting'"
 		  : $_ >= $required && $names->[$_] !~ /^(fence|params|delete_within)$/ ? 'NULL'
 		  : $good{ $names->[$_] } // $good{ $types->[$_] }
 	} 0 .. $#$types;
@@ -213,7 +215,7 @@ for my $function (@functions)
 	my (@faults, %outcomes);
 
 	local $good{events} = $name eq 'increment_stream' ? $good{events} =~ s/"key": "e"/"position": 1/r : $good{events};
-	for my $values (argument_lists($required, \@names, \@types))
+	for my $values (argument_lists($name, $required, \@names, \@types))
 	{
 		my $arguments = join ', ',
 		  map { $types[$_] eq '"any"' ? $values->[$_] : "($values->[$_])::$types[$_]" } 0 .. $#types;

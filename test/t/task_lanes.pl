@@ -26,11 +26,11 @@ ask(<<~'SQL');
 	CREATE PROCEDURE make_move() LANGUAGE plpgsql AS $$
 	DECLARE
 		move text := ('{submit,submit,submit,submit,take,work,work,complete,complete,fail,release,'
-			'cancel,forget,retry}'::text[])[1 + floor(random() * 14)];
+			'cancel,forget,retry,reschedule,take_key}'::text[])[1 + floor(random() * 16)];
 		task record;
 	BEGIN
 		SELECT key, fence INTO task FROM _work
-		WHERE CASE WHEN move IN ('cancel', 'forget') THEN stage <> 'f' WHEN move = 'retry' THEN stage = 'f'
+		WHERE CASE WHEN move IN ('cancel', 'forget', 'reschedule', 'take_key') THEN stage <> 'f' WHEN move = 'retry' THEN stage = 'f'
 			ELSE holds_lane END
 		ORDER BY random() LIMIT 1;
 		IF move = 'submit' THEN
@@ -47,6 +47,9 @@ ask(<<~'SQL');
 		ELSIF move = 'release' THEN PERFORM release('q', task.key, task.fence, '0');
 		ELSIF move = 'cancel' THEN PERFORM cancel('q', task.key);
 		ELSIF move = 'forget' THEN PERFORM forget('q', task.key);
+		ELSIF move = 'reschedule' THEN
+			PERFORM reschedule('q', task.key, floor(random() * 101)::integer, clock_timestamp() + random() * interval '5 ms');
+		ELSIF move = 'take_key' THEN PERFORM take_key('q', task.key, '1 hour');
 		ELSE PERFORM retry('q', task.key);
 		END IF;
 		IF random() < 0.1 THEN
@@ -93,7 +96,7 @@ for my $spi (qw(off on))
 			$db->query('CALL stress(400)');
 		});
 	is(ask('SELECT count(DISTINCT move), bool_or(parked), bool_or(noted) FROM moves'),
-		'9|t|t', "force_spi $spi: every move was made, and lanes were parked and raced over");
+		'11|t|t', "force_spi $spi: every move was made, and lanes were parked and raced over");
 	is(ask('SELECT DISTINCT * FROM faults'), '', "force_spi $spi: no snapshot showed a stuck or shared lane");
 	is(ask('CALL drain(); SELECT key, lane, state FROM pending'), '', "force_spi $spi: every task left could be taken");
 	is(ask('SELECT count(*) FROM _lane_checks'), 0, "force_spi $spi: no note is left");

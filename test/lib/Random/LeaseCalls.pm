@@ -149,6 +149,9 @@ my %functions = (
 			$twin->set_key($key, state => 'failed', fence => undef);
 			return 'true';
 		} ],
+	reschedule => [
+		q{SELECT idempotency.reschedule(<scope>, <key>, <n>, '2001-01-0<n>')::text},
+		sub { my (undef, undef, $known) = @_; $known->{state} eq 'queued' ? 'true' : 'false' } ],
 	retry => [
 		'SELECT idempotency.retry(<scope>, <key>)::text',
 		sub {
@@ -170,7 +173,7 @@ sub call
 	# The work of a lease commits with its outcome.
 	my $work = $function eq 'complete' && put_call($twin);
 
-	$sql = $sql =~ s/<key>/'$key'/gr =~ s/<name>/$key/gr =~ s/<fence>/$fence/r =~ s/<n>/$n/r;
+	$sql = $sql =~ s/<key>/'$key'/gr =~ s/<name>/$key/gr =~ s/<fence>/$fence/r =~ s/<n>/$n/gr;
 	return {
 		sql => $work ? "SELECT concat(($work->{sql}), ($sql))" : $sql,
 		several => $work && $work->{several},
@@ -209,7 +212,7 @@ sub lease_call
 sub task_call
 {
 	return next_call(shift, 'task', { missing => 'submit', queued => 'take', failed => 'retry' },
-		[qw(submit take cancel retry)], qw(report report cancel));
+		[qw(submit take cancel retry reschedule)], qw(report report cancel));
 }
 
 1;
