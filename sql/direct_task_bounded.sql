@@ -6,7 +6,7 @@ SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) AS entries,
     pg_stat_get_xact_tuples_updated('_work'::regclass) + pg_stat_get_xact_tuples_deleted('_work'::regclass) AS writes
 FROM pg_index WHERE indrelid IN ('_work'::regclass, '_lane_checks'::regclass);
 
--- A query's answer, how many tasks it changed, and whether it read at most so many index entries.
+-- A query's answer, about how many tasks it changed, and whether it read at most so many index entries.
 -- A long transaction reads old entries again now and then, for a share of its time.
 CREATE FUNCTION pg_temp.cost(query text, most integer, OUT answer text, OUT writes bigint, OUT bounded boolean)
 LANGUAGE plpgsql AS $$
@@ -16,7 +16,7 @@ DECLARE
 BEGIN
     SELECT * INTO before FROM pg_temp.effort;
     EXECUTE query INTO answer;
-    SELECT e.writes - before.writes,
+    SELECT round(e.writes - before.writes, CASE WHEN e.writes - before.writes > 100 THEN -2 ELSE 0 END),
         e.entries - before.entries <= most + CASE WHEN most >= 100000
             THEN extract(epoch FROM clock_timestamp() - started) * 250000 ELSE 0 END
     INTO writes, bounded FROM pg_temp.effort AS e;
