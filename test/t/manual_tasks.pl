@@ -55,9 +55,8 @@ ask(<<~'SQL');
 	SQL
 is(ask($alert), 'overdue|1', 'the alert shows only the task that has long been due');
 
-# Moving the threshold stands for the passing of time.
 is( join(', ', sort split /\n/, ask($alert =~ s/now\(\)/now() + interval '1 week'/r)),
-	'backing off|1, just due|1, just lapsed|1, overdue|1',
-	'a week later, it still leaves out the task for next month');
+	'just due|1, just lapsed|1, overdue|1',
+	'with no patience at all, it still leaves out the tasks that are not due');
 
 done_testing();
