@@ -57,7 +57,7 @@ CALL pg_temp.finish('lanes-4', 't1');
 SELECT (SELECT count(complete(scope, key, '1', fence)) FROM take('lanes-4', '1 hour', n)) AS finished
 FROM generate_series(1, 4) AS n;
 
--- More lanes than a transaction keeps locks for.
+-- Many lanes change in one transaction, which keeps no lock on them.
 SELECT count(*) FROM generate_series(1, 80) AS lane, generate_series(1, 4) AS n,
     submit('lanes-5', n || '-' || lane, lane => lane::text);
 SELECT count(*) FILTER (WHERE stage = 'p') AS parked FROM _work WHERE scope = 'lanes-5';
@@ -65,7 +65,12 @@ BEGIN;
 SELECT count(*) FROM generate_series(1, 80) AS lane WHERE forget('lanes-5', '1-' || lane);
 SELECT left(key, 1), count(complete(scope, key, '1', fence)) FROM take('lanes-5', '1 hour', 999) GROUP BY 1;
 SELECT left(key, 1), count(complete(scope, key, '1', fence)) FROM take('lanes-5', '1 hour', 999) GROUP BY 1;
-SELECT count(*) <= 40 AS few_locks FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid();
+SELECT count(*) AS locks FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid();
 COMMIT;
 SELECT left(key, 1), count(*) FROM take('lanes-5', '1 hour', 999) GROUP BY 1;
 SELECT count(*) AS notes FROM _lane_checks WHERE queue = 'lanes-5';
+
+-- Nothing keeps the name of a lane whose tasks were erased, however many there were.
+SELECT count(*) FROM generate_series(1, 3000) AS n, submit('lanes-6', n::text, lane => (n % 3)::text);
+SELECT forget_scope('lanes-6');
+SELECT count(*) AS notes FROM _lane_checks WHERE queue = 'lanes-6';

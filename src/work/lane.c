@@ -196,14 +196,6 @@ lane_unlock_task(Entry *entry)
 		(void) lane_advance(lane_of(&entry->work), STOPPED_PER_CALL);
 }
 
-/* It removes no other task, so that purge and forget_scope count each one that they find. */
-void
-lane_after_delete(const WorkRow *task)
-{
-	if (task->lane != NULL && task->stage != STAGE_FAILED && walk_is_possible())
-		(void) lane_advance(lane_of(task), 0);
-}
-
 bool
 lane_next_checked(Lane *lane)
 {
@@ -226,12 +218,9 @@ lane_next_checked(Lane *lane)
 	return check != NULL;
 }
 
-/*
- * Removes other transactions' checks.  The lock keeps two transactions from deleting one row,
- * where the second would have to wait.
- */
+/* The lock keeps two transactions from deleting one row, where the second would have to wait. */
 static int
-remove_checks(Lane lane)
+remove_checks(Lane lane, bool own_too)
 {
 	LOCKTAG tag = locks_tag(SPACE_LANE_CHECKS, locks_hash(lane.queue, lane.name));
 	Walk *walk;
@@ -241,7 +230,7 @@ remove_checks(Lane lane)
 		return 0;
 	walk = walk_checks(lane);
 	while (removed < CHECKS_PER_CALL && walk_next_check(walk) != NULL)
-		if (!walk_is_own(walk) && !walk_is_changing(walk))
+		if (walk_is_own(walk) ? own_too : !walk_is_changing(walk))
 		{
 			walk_remove_check(walk);
 			removed++;
@@ -257,9 +246,39 @@ lane_do_checks(Lane lane)
 	Waking waking = wake_first(lane, 1);
 
 	/* While the lane still needs a check, removing these would only mean leaving another. */
-	int checks = look_at_front(lane) != FRONT_UNSURE ? remove_checks(lane) : 0;
+	int checks = look_at_front(lane) != FRONT_UNSURE ? remove_checks(lane, false) : 0;
 
 	if (waking.removed > 0 || (checks > 0 && look_at_front(lane) != FRONT_AWAKE))
 		follow_rule(lane);
 	return waking.removed + waking.unparked + checks;
+}
+
+static bool
+is_empty(Lane lane)
+{
+	Walk *walk = queue_walk_lane(lane);
+	bool empty = walk_next(walk) == NULL;
+
+	walk_end(walk);
+	return empty;
+}
+
+void
+lane_after_delete(const WorkRow *task)
+{
+	Lane lane = lane_of(task);
+
+	if (task->lane == NULL || !walk_is_possible())
+		return;
+
+	/* No other task is removed here, so that purge and forget_scope count each one they find. */
+	if (task->stage != STAGE_FAILED)
+		(void) lane_advance(lane, 0);
+
+	/* A lane's name may be a customer's, so no check may keep it after the last task is erased. */
+	if (store_is_updated() && is_empty(lane) && remove_checks(lane, true) > 0)
+	{
+		(void) walk_forget_gaps();
+		follow_rule(lane);
+	}
 }

@@ -1,6 +1,7 @@
 # Whether any task or lease function gets dearer with ten times the backlog, or ten times the calls.
 use strict;
 use warnings;
+use feature 'state';
 
 use Bench      qw(ask rounds record scaled);
 use File::Path qw(make_path);
@@ -24,8 +25,27 @@ sub steps
 		[ '-submit', $free ], qw(take_key renew checkpoint release -take_key report -take_key fail -retry),
 		qw(-take_key complete await -forget lease abandon),
 		[ '-submit', $in_turn ], 'take and complete', '-forget',
-		[ '-submit', $free ], 'take', '-forget',
-		[ '-submit', $free ], 'take with max_running');
+		[ '-submit', $free ], 'take with max_running', 'take');
+}
+
+sub calls
+{
+	my ($name, $mode, $backlog, $size) = @_;
+
+	return 5  if $name =~ /max_running/ || ($mode eq 'alone' && $backlog =~ /stopped/ && $name =~ /^take(?!_)/);
+	return 50 if $mode eq 'alone';
+	return int($sizes{$size} / 10) || 1;
+}
+
+# In microseconds. Many of the steps are too short for the clock on a busy machine.
+sub processor_time
+{
+	my ($size) = @_;
+	state %backends;
+
+	local @ARGV = '/proc/' . ($backends{$size} //= ask($size, 'SELECT pg_backend_pid()')) . '/schedstat';
+	my ($line) = <<>>;
+	return (split ' ', $line)[0] / 1000;
 }
 
 # The two sizes take turns at every step. Returns each one's time under "function|mode|backlog|size".
@@ -34,7 +54,7 @@ sub measure
 	my ($backlog, $mode) = @_;
 	my %times;
 
-	ask($_, "CALL bench.fill_backlog('$backlog', $sizes{$_}); VACUUM idempotency._work") for keys %sizes;
+	ask($_, "CALL bench.fill_backlog('$backlog', $sizes{$_})") for keys %sizes;
 	for my $step (steps($backlog))
 	{
 		my ($name, $lanes) = ref $step ? @$step : ($step, 'NULL');
@@ -42,12 +62,13 @@ sub measure
 
 		for my $size (keys %sizes)
 		{
-			my $calls = $mode eq 'alone' || $name =~ /max_running/ ? 20 : int($sizes{$size} / 10) || 1;
+			my $calls  = calls($name, $mode, $backlog, $size);
+			my $fences = ask($size, "VACUUM (INDEX_CLEANUP ON) idempotency._work; SELECT bench.fences($calls)");
+			my $before = processor_time($size);
 
-			$calls = 5 if $calls == 20 && $backlog =~ /stopped/ && $name =~ /^take(?!_)/;
-			ask($size, 'VACUUM (INDEX_CLEANUP ON) idempotency._work') if $name =~ /^take(?!_)/;
-			my $time = ask($size, "CALL bench.time_calls('$name', '$mode', $calls, $lanes)");
-			$times{"$name|$mode|$backlog|$size"} = { time => $time } if !$prepares;
+			ask($size, "CALL bench.task_calls('$name', '$mode', '$fences', $lanes)");
+			$times{"$name|$mode|$backlog|$size"} = { time => (processor_time($size) - $before) / $calls }
+			  if !$prepares;
 		}
 	}
 	return %times;

@@ -47,26 +47,25 @@ BEGIN
     END CASE;
 END $$;
 
--- Microseconds for each call on the keys from 1 to "calls".  A take alone is rolled back, so that
--- each one meets the whole backlog.  With lanes => 'own', each new task gets a lane of its own.
-CREATE PROCEDURE bench.time_calls(name text, mode text, calls integer, lanes text, INOUT each float8 = NULL)
+-- The fences of the keys from 1 to "calls".
+CREATE FUNCTION bench.fences(calls integer) RETURNS bigint[] LANGUAGE sql AS $$
+    SELECT array_agg(fence ORDER BY n) FROM generate_series(1, calls) AS n
+    LEFT JOIN idempotency._work ON scope = 'jobs' AND key = n::text
+$$;
+
+-- A call for each of those keys.  A take alone is rolled back, so that each one meets the whole
+-- backlog.  With lanes => 'own', each new task gets a lane of its own.
+CREATE PROCEDURE bench.task_calls(name text, mode text, fences bigint[], lanes text)
 LANGUAGE plpgsql AS $$
-DECLARE
-    fences bigint[] = ARRAY(
-        SELECT fence FROM generate_series(1, calls) AS n
-        LEFT JOIN idempotency._work ON scope = 'jobs' AND key = n::text ORDER BY n);
-    started timestamptz = clock_timestamp();
 BEGIN
     IF mode = 'in one statement' THEN
         PERFORM bench.task_call(name, n::text, fence, replace(lanes, 'own', 'own' || n))
         FROM unnest(fences) WITH ORDINALITY AS f(fence, n);
-    ELSE
-        FOR n IN 1 .. calls LOOP
-            PERFORM bench.task_call(name, n::text, fences[n], replace(lanes, 'own', 'own' || n));
-            CONTINUE WHEN mode <> 'alone';
-            IF name LIKE 'take%' AND name <> 'take_key' THEN ROLLBACK; ELSE COMMIT; END IF;
-        END LOOP;
+        RETURN;
     END IF;
-    COMMIT;
-    each := extract(epoch FROM clock_timestamp() - started) * 1e6 / calls;
+    FOR n IN 1 .. cardinality(fences) LOOP
+        PERFORM bench.task_call(name, n::text, fences[n], replace(lanes, 'own', 'own' || n));
+        CONTINUE WHEN mode <> 'alone';
+        IF name LIKE 'take%' AND name <> 'take_key' THEN ROLLBACK; ELSE COMMIT; END IF;
+    END LOOP;
 END $$;
