@@ -37,18 +37,26 @@ bound_text_equal(ScanKey bound, AttrNumber column, const text *value)
 						   F_TEXTEQ, PointerGetDatum(value));
 }
 
-void
-bound_text_after(ScanKey bound, AttrNumber column, const text *value)
+static Found
+read_found(TupleTableSlot *slot, TableId table, Entry *entry, Snapshot snapshot, bool durably)
 {
-	ScanKeyEntryInitialize(bound, 0, column, BTGreaterStrategyNumber, InvalidOid, C_COLLATION_OID,
-						   F_TEXT_GT, PointerGetDatum(value));
+	Found found = {InvalidTransactionId, InvalidTransactionId};
+	HeapTuple tuple;
+
+	if (durably)
+		durable_rely_on(slot);
+	if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
+		found.locker = row_version_locker(slot);
+	tuple = ExecCopySlotHeapTuple(slot);
+	store_row_from_tuple(table, tuple, slot->tts_tupleDescriptor, 0, store_row_of(entry, table));
+	found.inserter = HeapTupleHeaderGetXmin(tuple->t_data);
+	*(table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid) = slot->tts_tid;
+	return found;
 }
 
-Found
-direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapshot, bool durably)
+static Found
+search_row(Relation relation, TableId table, Entry *entry, Snapshot snapshot, bool durably)
 {
-	ItemPointer tid = table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid;
-
 	/* Only writers search in these two ways.  They keep the index locked, to write it next. */
 	bool writing =
 		snapshot == SnapshotSelf || (snapshot->snapshot_type == SNAPSHOT_DIRTY && durably);
@@ -64,25 +72,13 @@ direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapsho
 	index_rescan(scan, bounds, 2, NULL, 0);
 
 	/* A new key has no index entry, and then needs no slot either. */
-	ItemPointerSetInvalid(tid);
-	while (index_getnext_tid(scan, ForwardScanDirection) != NULL)
+	while (!TransactionIdIsValid(found.inserter) &&
+		   index_getnext_tid(scan, ForwardScanDirection) != NULL)
 	{
-		HeapTuple tuple;
-
 		if (slot == NULL)
 			slot = table_slot_create(relation, NULL);
-		if (!index_fetch_heap(scan, slot))
-			continue;
-		if (durably)
-			durable_rely_on(slot);
-		if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
-			found.locker = row_version_locker(slot);
-		tuple = ExecCopySlotHeapTuple(slot);
-		store_row_from_tuple(table, tuple, RelationGetDescr(relation), 0,
-							 store_row_of(entry, table));
-		found.inserter = HeapTupleHeaderGetXmin(tuple->t_data);
-		*tid = slot->tts_tid;
-		break;
+		if (index_fetch_heap(scan, slot))
+			found = read_found(slot, table, entry, snapshot, durably);
 	}
 
 	if (slot != NULL)
@@ -90,6 +86,27 @@ direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapsho
 	index_endscan(scan);
 	index_close(index, writing ? NoLock : AccessShareLock);
 	return found;
+}
+
+Found
+direct_find_row(Relation relation, TableId table, Entry *entry, Snapshot snapshot, bool durably)
+{
+	Found found = {InvalidTransactionId, InvalidTransactionId};
+
+	ItemPointerSetInvalid(table == TABLE_KEYS ? &entry->row_tid : &entry->work_tid);
+
+	/* The walk has the row's page pinned, so no other row can have taken its address. */
+	if (table == TABLE_WORK && ItemPointerIsValid(&entry->walked_tid))
+	{
+		TupleTableSlot *slot = table_slot_create(relation, NULL);
+
+		if (table_tuple_fetch_row_version(relation, &entry->walked_tid, snapshot, slot))
+			found = read_found(slot, table, entry, snapshot, durably);
+		ExecDropSingleTupleTableSlot(slot);
+	}
+	return TransactionIdIsValid(found.inserter)
+			   ? found
+			   : search_row(relation, table, entry, snapshot, durably);
 }
 
 static void

@@ -6,7 +6,6 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
-#include "utils/fmgrprotos.h"
 
 #include "store/internal.h"
 #include "store/rows.h"
@@ -240,8 +239,24 @@ store_row_from_tuple(TableId table, HeapTuple tuple, TupleDesc shape, int extra,
 	}
 }
 
+/* Asking for random bytes costs a tenth of a submit, however few they are, so they come in bulk. */
 pg_uuid_t *
 store_random_uuid(void)
 {
-	return DatumGetUUIDP(DirectFunctionCall1(gen_random_uuid, (Datum) 0));
+	static pg_uuid_t pool[32];
+	static int left;
+	pg_uuid_t *uuid = palloc(sizeof(pg_uuid_t));
+
+	if (left == 0)
+	{
+		if (!pg_strong_random(pool, sizeof(pool)))
+			elog(ERROR, "could not generate a random number");
+		left = lengthof(pool);
+	}
+	*uuid = pool[--left];
+
+	/* RFC 9562 keeps these bits for the version, which is 4, and the variant. */
+	uuid->data[6] = 0x40 | (uuid->data[6] & 0x0f);
+	uuid->data[8] = 0x80 | (uuid->data[8] & 0x3f);
+	return uuid;
 }

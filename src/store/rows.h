@@ -8,6 +8,7 @@
 #ifndef IDEMPOTENCY_ROWS_H
 #define IDEMPOTENCY_ROWS_H
 
+#include "storage/itemptr.h"
 #include "utils/jsonb.h"
 #include "utils/uuid.h"
 
@@ -115,6 +116,7 @@ typedef struct WorkRow
 	const Interval *failure_ttl;
 	const Interval *spent_ttl;
 	bool settling;
+	ItemPointerData address; /* where a walk has found it */
 } WorkRow;
 
 /* A lane is known by its queue and its own name. */

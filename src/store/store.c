@@ -64,6 +64,7 @@ entry_init(Entry *entry, const KeyId *id)
 	entry->locked = entry->has_placeholder = false;
 	ItemPointerSetInvalid(&entry->row_tid);
 	ItemPointerSetInvalid(&entry->work_tid);
+	ItemPointerSetInvalid(&entry->walked_tid);
 }
 
 /* It unlocks the table at once, so that a caller who polls does not hold up VACUUM FULL. */
@@ -99,25 +100,38 @@ store_holder(const KeyId *id)
 	return holder;
 }
 
-bool
-store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry)
+static bool
+lock_entry(TimestampTz wait, int flags, Entry *entry)
 {
 	Relation keys;
 	bool locked;
 
+	if ((flags & LOCK_OR_SKIP) && !store_scope_is_open(entry->id.scope, true))
+		return false;
+	keys = open_for(&entry->id, RowExclusiveLock);
+	locked = store_form()->lock(keys, entry, wait, flags);
+	table_close(keys, NoLock);
+	return locked;
+}
+
+bool
+store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry)
+{
 	if (XactReadOnly)
 	{
 		store_read_durably(id, entry);
 		return true;
 	}
-
-	if ((flags & LOCK_OR_SKIP) && !store_scope_is_open(id->scope, true))
-		return false;
-	keys = open_for(id, RowExclusiveLock);
 	entry_init(entry, id);
-	locked = store_form()->lock(keys, entry, wait, flags);
-	table_close(keys, NoLock);
-	return locked;
+	return lock_entry(wait, flags, entry);
+}
+
+bool
+store_lock_walked(const WorkRow *task, int flags, Entry *entry)
+{
+	entry_init(entry, &task->id);
+	entry->walked_tid = task->address;
+	return lock_entry(WAIT_FOREVER, flags | LOCK_OR_SKIP, entry);
 }
 
 void

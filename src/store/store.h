@@ -52,6 +52,7 @@ typedef struct Entry
 	bool has_placeholder;
 	ItemPointerData row_tid;
 	ItemPointerData work_tid;
+	ItemPointerData walked_tid; /* where to look for the work row first */
 } Entry;
 
 /* What keeps a key for its claim between two calls: the key's lock, or else a written row. */
@@ -112,6 +113,10 @@ extern int store_holder(const KeyId *id);
  * In a read-only transaction it only reads, and any write then raises 25006.
  */
 extern bool store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry);
+
+/* store_lock with LOCK_OR_SKIP, for the task that a walk is on.  That saves a search for its row.
+ */
+extern bool store_lock_walked(const WorkRow *task, int flags, Entry *entry);
 
 /* Ends store_lock.  It does nothing to an entry that is not locked. */
 extern void store_unlock(Entry *entry);

@@ -270,6 +270,7 @@ read_next(Walk *walk, TableId table, void *row, bool *uncommitted)
 			if (uncommitted != NULL)
 				*uncommitted = !visible;
 			store_row_from_tuple(table, current_tuple(walk), RelationGetDescr(walk->table), 0, row);
+			walk->task.address = walk->slot->tts_tid;
 			return row;
 		}
 	}
@@ -335,16 +336,4 @@ walk_end(Walk *walk)
 	index_close(walk->index, AccessShareLock);
 	table_close(walk->table, AccessShareLock);
 	pfree(walk);
-}
-
-void
-walk_add_check(const Lane *lane, bool woken)
-{
-	Relation table = tables_open(TABLE_LANE_CHECKS, RowExclusiveLock);
-	LaneCheckRow row = {*lane, store_random_uuid(), woken};
-	ItemPointerData tid;
-
-	ItemPointerSetInvalid(&tid);
-	direct_write_row(table, TABLE_LANE_CHECKS, &row, &tid);
-	table_close(table, NoLock);
 }

@@ -40,9 +40,6 @@ extern void walk_require_possible(const char *function);
 /* Makes a bound for equality on a text column. */
 extern void bound_text_equal(ScanKey bound, AttrNumber column, const text *value);
 
-/* Makes one for the values of a text column that sort after this one. */
-extern void bound_text_after(ScanKey bound, AttrNumber column, const text *value);
-
 /* Starts before the first row that is within the bounds. */
 extern Walk *walk_begin(WalkIndex index, ScanKey bounds, int count);
 
@@ -79,7 +76,10 @@ extern void walk_remove_check(Walk *walk);
 /* Frees a walk, and the rows that it returned are no longer valid. */
 extern void walk_end(Walk *walk);
 
-/* Stores a lane check, for a later walk to find. */
-extern void walk_add_check(const Lane *lane, bool woken);
+/* lane_checks.c.  Stores a lane check, for a later walk to find. */
+extern void lane_check_add(const Lane *lane, bool woken);
+
+/* Moves on to the queue's next lane that has a check, from a NULL name.  False at the end. */
+extern bool lane_check_next(Lane *lane);
 
 #endif

@@ -81,7 +81,7 @@ leave_check(Lane lane, bool woken)
 								  : store_is_updated() && !walk_is_changing(walk);
 	walk_end(walk);
 	if (!found)
-		walk_add_check(&lane, woken);
+		lane_check_add(&lane, woken);
 }
 
 static void
@@ -133,7 +133,7 @@ wake_task(const WorkRow *task, Waking *waking)
 
 	if (task->stage != STAGE_PARKED && GetCurrentTimestamp() < task->stops_at)
 		return false;
-	if (!store_lock(&task->id, WAIT_FOREVER, LOCK_OR_SKIP | LOCK_LATEST, &entry))
+	if (!store_lock_walked(task, LOCK_LATEST, &entry))
 		return false;
 
 	/* The key may have been forgotten, and used again in another lane, since the walk saw it. */
@@ -194,28 +194,6 @@ lane_unlock_task(Entry *entry)
 	store_unlock(entry);
 	if (entry->work.lane != NULL && !entry->work.holds_lane && walk_is_possible())
 		(void) lane_advance(lane_of(&entry->work), STOPPED_PER_CALL);
-}
-
-bool
-lane_next_checked(Lane *lane)
-{
-	ScanKeyData bounds[2];
-	Walk *walk;
-	const LaneCheckRow *check;
-
-	bound_text_equal(&bounds[0], 1, lane->queue);
-	if (lane->name != NULL)
-		bound_text_after(&bounds[1], 2, lane->name);
-	walk = walk_begin(INDEX_LANE_CHECKS, bounds, lane->name != NULL ? 2 : 1);
-
-	/* A check that this transaction left on a lane that it found awake is meant for later ones. */
-	do
-		check = walk_next_check(walk);
-	while (check != NULL && check->woken && walk_is_own(walk));
-	if (check != NULL)
-		lane->name = DatumGetTextPCopy(PointerGetDatum(check->lane.name));
-	walk_end(walk);
-	return check != NULL;
 }
 
 /* The lock keeps two transactions from deleting one row, where the second would have to wait. */

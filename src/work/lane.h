@@ -22,10 +22,7 @@ extern void lane_unlock_task(Entry *entry);
 /* Advances the lane of a task that has just been deleted. */
 extern void lane_after_delete(const WorkRow *task);
 
-/* Moves on to the queue's next lane that has a check, from a NULL name.  False at the end. */
-extern bool lane_next_checked(Lane *lane);
-
-/* Wakes such a lane, and removes checks that it no longer needs.  Returns the rows written. */
+/* Wakes a lane that has checks, and removes those it no longer needs.  Returns the rows written. */
 extern int lane_do_checks(Lane lane);
 
 /* tidy.c.  Each of a take's three kinds of housekeeping ends after about this many rows. */

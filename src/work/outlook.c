@@ -63,7 +63,7 @@ finds_task_in_checked_lane(Look *look)
 	Lane lane = {look->queue, NULL};
 	bool found = false;
 
-	while (!found && look->steps++ < LOOK_LIMIT && lane_next_checked(&lane))
+	while (!found && look->steps++ < LOOK_LIMIT && lane_check_next(&lane))
 		found = lane_has_task(look, lane);
 	return found;
 }

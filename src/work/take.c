@@ -101,7 +101,7 @@ try_to_take(Take *take, const WorkRow *candidate)
 	Entry entry;
 	bool same_run;
 
-	if (!store_lock(&candidate->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
+	if (!store_lock_walked(candidate, 0, &entry))
 		return true;
 	same_run = entry.exists && entry.row.run_id != NULL &&
 			   memcmp(entry.row.run_id, candidate->run_id, UUID_LEN) == 0;

@@ -26,7 +26,7 @@ tidy_task(const WorkRow *task)
 	bool gone;
 	bool written;
 
-	if (!store_lock(&task->id, WAIT_FOREVER, LOCK_OR_SKIP, &entry))
+	if (!store_lock_walked(task, 0, &entry))
 		return false;
 
 	/* The locked row is the newer one.  There is none if plain SQL deleted the task's key. */
@@ -50,7 +50,7 @@ do_checks(text *queue, MemoryContext scratch)
 	Lane lane = {queue, NULL};
 	int written = 0;
 
-	while (written < TIDY_LIMIT && lane_next_checked(&lane))
+	while (written < TIDY_LIMIT && lane_check_next(&lane))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
