@@ -34,6 +34,16 @@ SELECT pg_temp.taken('lanes'), pg_temp.taken('lanes');
 SELECT * FROM pg_temp.with_fence('lanes', 'a7', pg_temp.fence('lanes', 'a7')) \gx
 SELECT complete('lanes', 'a3', '1', pg_temp.fence('lanes', 'a3')), pg_temp.taken('lanes');
 
+-- A task that stopped while it held its lane gives the lane up when it is retried.
+SELECT submitted FROM submit('lanes-retry', 'older', priority => 95, lane => 'a');
+SELECT submitted FROM submit('lanes-retry', 'holder', lane => 'a', max_attempts => 1);
+SELECT cancel('lanes-retry', 'older'), pg_temp.taken('lanes-retry');
+CALL pg_temp.pass('lanes-retry', '2 hours');
+BEGIN;
+SELECT retry('lanes-retry', 'holder'), retry('lanes-retry', 'older'), pg_temp.taken('lanes-retry', 9, 90);
+ROLLBACK;
+SELECT retry('lanes-retry', 'older'), retry('lanes-retry', 'holder'), pg_temp.taken('lanes-retry', 9, 90);
+
 -- Stopped tasks of a low priority hold up no urgent one, in any band.
 SELECT count(*) FROM generate_series(1, 3) AS n,
     submit('lanes-3', 'stopped' || n, priority => 0, deadline => '1 hour', lane => 'a', ttl => '1 day');

@@ -44,6 +44,12 @@ SELECT pg_temp.poll('{"price": 500, "shop": "a"}'), pg_temp.poll('{"price": "499
 SELECT state FROM submit('report', 'strict', stop_when => '"strict exists($.items[1] ? (1 / @ > 0))"');
 SELECT pg_temp.poll('{}'), pg_temp.poll('{"items": [1, 0]}'), pg_temp.poll('{"items": [0, 1]}');
 
+-- A time without a zone is in UTC, whatever the worker's own.
+SET timezone = 'Asia/Tokyo';
+SELECT state FROM submit('report', 'time', stop_when => to_jsonb('$.datetime() > "2030-01-02".datetime()'::text));
+SELECT pg_temp.poll('"2030-01-01 23:00:00+00"'), pg_temp.poll('"soon"'), pg_temp.poll('"2030-01-02 01:00:00+00"');
+SHOW timezone;
+
 -- One that could never be met is refused.
 SELECT path, pg_temp.try(format($$SELECT state FROM submit('report', 'bad', stop_when => %L)$$, to_jsonb(path)))
 FROM unnest(ARRAY['$.price', '$.price ? (@ < 500)', '($.a < 1).type()', '$.price < $limit', '$."$" == "\"$"']) AS path;

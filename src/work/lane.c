@@ -120,6 +120,7 @@ lane_park(Entry *entry)
 typedef struct Waking
 {
 	int limit;
+	bool notifies;
 	int removed; /* stopped tasks that were written down */
 	bool unparked;
 } Waking;
@@ -149,7 +150,8 @@ wake_task(const WorkRow *task, Waking *waking)
 	if (!gone && entry.has_work && entry.work.stage == STAGE_PARKED)
 	{
 		work_unpark(&entry);
-		notify_workers(entry.id.scope);
+		if (waking->notifies)
+			notify_workers(entry.id.scope);
 		waking->unparked = true;
 	}
 	store_unlock(&entry);
@@ -157,12 +159,11 @@ wake_task(const WorkRow *task, Waking *waking)
 }
 
 static Waking
-wake_first(Lane lane, int limit)
+wake_first(Lane lane, Waking waking)
 {
 	MemoryContext per_task =
 		AllocSetContextCreate(CurrentMemoryContext, "lane task", ALLOCSET_DEFAULT_SIZES);
 	Walk *walk = queue_walk_lane(lane);
-	Waking waking = {.limit = limit};
 	const WorkRow *task;
 	bool gone = true;
 
@@ -182,18 +183,22 @@ wake_first(Lane lane, int limit)
 int
 lane_advance(Lane lane, int limit)
 {
-	Waking waking = wake_first(lane, limit);
+	Waking waking = wake_first(lane, (Waking){.limit = limit});
 
 	follow_rule(lane);
 	return waking.removed;
 }
 
+/* It notifies even if the lane looks empty, since a task may join it before this commits. */
 void
 lane_unlock_task(Entry *entry)
 {
 	store_unlock(entry);
 	if (entry->work.lane != NULL && !entry->work.holds_lane && walk_is_possible())
+	{
 		(void) lane_advance(lane_of(&entry->work), STOPPED_PER_CALL);
+		notify_workers(entry->id.scope);
+	}
 }
 
 /* The lock keeps two transactions from deleting one row, where the second would have to wait. */
@@ -221,7 +226,7 @@ remove_checks(Lane lane, bool own_too)
 int
 lane_do_checks(Lane lane)
 {
-	Waking waking = wake_first(lane, 1);
+	Waking waking = wake_first(lane, (Waking){.limit = 1, .notifies = true});
 
 	/* While the lane still needs a check, removing these would only mean leaving another. */
 	int checks = look_at_front(lane) != FRONT_UNSURE ? remove_checks(lane, false) : 0;
@@ -251,7 +256,11 @@ lane_after_delete(const WorkRow *task)
 
 	/* No other task is removed here, so that purge and forget_scope count each one they find. */
 	if (task->stage != STAGE_FAILED)
+	{
 		(void) lane_advance(lane, 0);
+		if (GetCurrentTimestamp() < task->stops_at)
+			notify_workers(task->id.scope);
+	}
 
 	/* A lane's name may be a customer's, so no check may keep it after the last task is erased. */
 	if (store_is_updated() && is_empty(lane) && remove_checks(lane, true) > 0)

@@ -6,6 +6,7 @@
 
 #include "common/counters.h"
 #include "common/json_object.h"
+#include "work/lane.h"
 #include "work/work.h"
 
 /* A checkpoint writes all of a key's steps again, so their cost grows with the square of this. */
@@ -123,7 +124,7 @@ idempotency_renew(PG_FUNCTION_ARGS)
 	work->lease_until = Min(work_lease_end(entry.now, duration), latest);
 	work->preempted = outlook_preempts(work, entry.now);
 	work_save(&entry);
-	store_unlock(&entry);
+	lane_unlock_task(&entry);
 	return result_row(fcinfo, column_value(TimestampTzGetDatum(work->lease_until)),
 					  column_value(BoolGetDatum(work->preempted)));
 }

@@ -14,8 +14,8 @@
 #define URGENT_PRIORITY 90
 #define PREEMPTIBLE_BELOW 60
 
-/* Each of the three searches gives up after this many tasks that cannot run. */
-#define LOOK_LIMIT 100
+/* renew gives up each of the three searches after this many tasks that cannot run. */
+#define RENEW_LIMIT 100
 
 typedef struct Look
 {
@@ -23,7 +23,7 @@ typedef struct Look
 	TimestampTz now;
 	int min_priority;
 	int max_priority;
-	int steps; /* of the current search */
+	int steps_left; /* of the current search */
 } Look;
 
 static bool
@@ -33,7 +33,7 @@ finds_due_task(Look *look)
 	const WorkRow *task;
 	bool found = false;
 
-	while (!found && look->steps++ < LOOK_LIMIT && (task = queue_due_next(scan)) != NULL)
+	while (!found && look->steps_left-- > 0 && (task = queue_due_next(scan)) != NULL)
 		found = queue_may_run(task, look->now);
 	queue_due_end(scan);
 	return found;
@@ -49,7 +49,7 @@ lane_has_task(Look *look, Lane lane)
 
 	do
 		task = walk_next(walk);
-	while (task != NULL && look->now >= task->stops_at && look->steps++ < LOOK_LIMIT);
+	while (task != NULL && look->now >= task->stops_at && look->steps_left-- > 0);
 	found = task != NULL && key_work_state(task, look->now) == KEY_QUEUED &&
 			task->run_at <= look->now && task->priority >= look->min_priority &&
 			task->priority <= look->max_priority;
@@ -63,7 +63,7 @@ finds_task_in_checked_lane(Look *look)
 	Lane lane = {look->queue, NULL};
 	bool found = false;
 
-	while (!found && look->steps++ < LOOK_LIMIT && lane_check_next(&lane))
+	while (!found && look->steps_left-- > 0 && lane_check_next(&lane))
 		found = lane_has_task(look, lane);
 	return found;
 }
@@ -75,14 +75,14 @@ finds_task_behind_stopped(Look *look)
 	const WorkRow *stopped;
 	bool found = false;
 
-	while (!found && look->steps++ < LOOK_LIMIT && (stopped = walk_next(walk)) != NULL)
+	while (!found && look->steps_left-- > 0 && (stopped = walk_next(walk)) != NULL)
 		found = lane_has_task(look, lane_of(stopped));
 	walk_end(walk);
 	return found;
 }
 
 Outlook
-outlook_of(text *queue, TimestampTz now, int min_priority, int max_priority)
+outlook_of(text *queue, TimestampTz now, int min_priority, int max_priority, int limit)
 {
 	static bool (*const searches[])(Look *) = {finds_due_task, finds_task_in_checked_lane,
 											   finds_task_behind_stopped};
@@ -90,11 +90,11 @@ outlook_of(text *queue, TimestampTz now, int min_priority, int max_priority)
 
 	for (size_t i = 0; i < lengthof(searches); i++)
 	{
-		Look look = {queue, now, min_priority, max_priority, 0};
+		Look look = {queue, now, min_priority, max_priority, limit};
 
 		if (searches[i](&look))
 			return OUTLOOK_TASK;
-		if (look.steps > LOOK_LIMIT)
+		if (look.steps_left < 0)
 			outlook = OUTLOOK_UNTIDY;
 	}
 	return outlook;
@@ -105,5 +105,6 @@ outlook_preempts(const WorkRow *running, TimestampTz now)
 {
 	return running->queue != NULL && running->priority < PREEMPTIBLE_BELOW && walk_is_possible() &&
 		   store_scope_is_open(running->queue, false) &&
-		   outlook_of(running->queue, now, URGENT_PRIORITY, MAX_PRIORITY) == OUTLOOK_TASK;
+		   outlook_of(running->queue, now, URGENT_PRIORITY, MAX_PRIORITY, RENEW_LIMIT) ==
+			   OUTLOOK_TASK;
 }

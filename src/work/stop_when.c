@@ -7,9 +7,11 @@
 #include <math.h>
 
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/jsonpath.h"
 
 #include "common/json_object.h"
+#include "common/settings.h"
 #include "work/work.h"
 
 /* Any deadline this long means none, and it still fits an interval. */
@@ -164,23 +166,35 @@ stop_when_read(Limits *limits, const KeyId *id)
 		refuse(id, "Its jsonpath has a variable, which nothing would give a value.");
 }
 
+/* As the operator @@ does, but a date or time without a zone is in UTC instead of an error. */
+static bool
+matches_path(Jsonb *result, JsonPath *path)
+{
+	LOCAL_FCINFO(match, 4);
+	int level = NewGUCNestLevel();
+	Datum matches;
+
+	/* It gives NULL where types don't fit, which DirectFunctionCall would refuse. */
+	InitFunctionCallInfoData(*match, NULL, 4, InvalidOid, NULL, NULL);
+	match->args[0] = column_pointer(result);
+	match->args[1] = column_pointer(path);
+	match->args[2] = column_pointer(JsonbValueToJsonb(&(JsonbValue){.type = jbvObject}));
+	match->args[3] = column_value(BoolGetDatum(true));
+	settings_override("timezone", "UTC");
+	matches = jsonb_path_match_tz(match);
+	AtEOXact_GUC(true, level);
+	return !match->isnull && DatumGetBool(matches);
+}
+
 bool
 stop_when_is_met(const WorkRow *task, Jsonb *result)
 {
 	Jsonb *goal = stored_jsonb(task->stop_when);
-	LOCAL_FCINFO(match, 2);
-	Datum matches;
 
 	if (goal == NULL)
 		return false;
-	if (JB_ROOT_IS_OBJECT(goal))
-		return DatumGetBool(
-			DirectFunctionCall2(jsonb_contains, JsonbPGetDatum(result), JsonbPGetDatum(goal)));
-
-	/* The operator @@ gives NULL where types don't fit, which DirectFunctionCall2 would refuse. */
-	InitFunctionCallInfoData(*match, NULL, 2, InvalidOid, NULL, NULL);
-	match->args[0] = column_pointer(result);
-	match->args[1] = column_pointer(parse_path(goal));
-	matches = jsonb_path_match_opr(match);
-	return !match->isnull && DatumGetBool(matches);
+	if (!JB_ROOT_IS_OBJECT(goal))
+		return matches_path(result, parse_path(goal));
+	return DatumGetBool(
+		DirectFunctionCall2(jsonb_contains, JsonbPGetDatum(result), JsonbPGetDatum(goal)));
 }

@@ -194,8 +194,8 @@ wait_for_task(Take *take, TimestampTz until)
 
 	for (;;)
 	{
-		if (outlook_of(take->queue, GetCurrentTimestamp(), take->min_priority,
-					   take->max_priority) != OUTLOOK_NOTHING)
+		if (outlook_of(take->queue, GetCurrentTimestamp(), take->min_priority, take->max_priority,
+					   TIDY_LIMIT) != OUTLOOK_NOTHING)
 			search(take);
 		if (take->taken > 0 || take->has_tidied)
 			return true;

@@ -116,7 +116,7 @@ idempotency_retry(PG_FUNCTION_ARGS)
 		work->deadline_at = span_after(entry.now, work->deadline);
 	if (!lane_park(&entry))
 		work_save(&entry);
-	store_unlock(&entry);
+	lane_unlock_task(&entry);
 	notify_of_change(&entry);
 	PG_RETURN_BOOL(true);
 }

@@ -72,10 +72,11 @@ clear_stopped(text *queue, TimestampTz now, MemoryContext scratch)
 	Walk *walk = queue_walk_stopped(queue, now);
 	const WorkRow *task;
 	List *lanes = NIL;
-	int written = 0;
+	List *scopes = NIL;
+	int written;
 	int share;
 
-	while (written < TIDY_LIMIT && (task = walk_next(walk)) != NULL)
+	while (list_length(lanes) < TIDY_LIMIT && (task = walk_next(walk)) != NULL)
 	{
 		bool tidied;
 
@@ -84,18 +85,24 @@ clear_stopped(text *queue, TimestampTz now, MemoryContext scratch)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 		if (tidied)
+		{
 			lanes = lappend(lanes, DatumGetTextPCopy(PointerGetDatum(task->lane)));
-		written += tidied;
-		if (written == TIDY_LIMIT)
-			notify_workers(task->id.scope);
+			scopes = lappend(scopes, DatumGetTextPCopy(PointerGetDatum(task->id.scope)));
+		}
 	}
 	walk_end(walk);
 
-	/* More may have stopped behind those.  Each lane gets a share, so a long one delays no other.
-	 */
+	/* More may have stopped behind those.  Each lane gets a share, so none delays the others. */
+	written = list_length(lanes);
 	share = (TIDY_LIMIT - written) / Max(written, 1);
-	for (int i = 0; i < list_length(lanes) && share > 0; i++)
-		written += lane_advance((Lane){queue, list_nth(lanes, i)}, share);
+	for (int i = 0; i < list_length(lanes); i++)
+	{
+		int removed = share > 0 ? lane_advance((Lane){queue, list_nth(lanes, i)}, share) : 0;
+
+		if (removed == share)
+			notify_workers(list_nth(scopes, i));
+		written += removed;
+	}
 	return written;
 }
 

@@ -121,8 +121,9 @@ typedef enum Outlook
 	OUTLOOK_TASK
 } Outlook;
 
-/* Looks at a range of priorities.  Writes nothing. */
-extern Outlook outlook_of(text *queue, TimestampTz now, int min_priority, int max_priority);
+/* Looks at a range of priorities, past about "limit" tasks that cannot run.  Writes nothing. */
+extern Outlook outlook_of(text *queue, TimestampTz now, int min_priority, int max_priority,
+						  int limit);
 
 /* Whether an urgent task waits that this running one should make way for. */
 extern bool outlook_preempts(const WorkRow *running, TimestampTz now);

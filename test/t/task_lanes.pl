@@ -30,7 +30,7 @@ ask(<<~'SQL');
 		task record;
 	BEGIN
 		SELECT key, fence INTO task FROM _work
-		WHERE CASE WHEN move IN ('cancel', 'forget', 'reschedule', 'take_key') THEN stage <> 'f' WHEN move = 'retry' THEN stage = 'f'
+		WHERE CASE WHEN move IN ('cancel', 'forget', 'reschedule', 'take_key') THEN stage <> 'f' WHEN move = 'retry' THEN stage = 'f' OR stops_at < clock_timestamp()
 			ELSE holds_lane END
 		ORDER BY random() LIMIT 1;
 		IF move = 'submit' THEN

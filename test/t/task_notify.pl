@@ -52,7 +52,10 @@ sends("SELECT release(scope, key, fence) FROM take_key('mail', 'last', '1 hour')
 sends("SELECT report(scope, key, fence, '{\"a\": 1}') FROM take_key('mail', 'goal', '1 hour')", $finished, 'a goal');
 sends("SELECT submit('mail', k, lane => 'l', max_attempts => 1) FROM unnest('{first,next}'::text[]) AS k", $queued, 'a lane');
 sends("SELECT forget('mail', 'first')", $queued, 'its next task is announced when it can run');
-sends("SELECT take('mail', '1 us'); SELECT take('mail', '1 hour')", '', 'a task that time has stopped sends nothing');
+sends("SELECT submit('mail', 'third', lane => 'l')", $queued, 'a third task');
+sends("SELECT take_key('mail', 'next', '1 us'); SELECT take('mail', '1 hour', 9)", '', 'a task that time has stopped sends nothing');
+sends("SELECT complete('mail', 'third', '1', fence('third'))",
+	"$queued $finished", "a lane's last task notifies workers too, as another may join before it commits");
 
 sends("BEGIN; SELECT submit('mail', 'x'); ROLLBACK", '', 'a rollback sends nothing');
 sends("BEGIN; SELECT submit('mail', 'x'); SAVEPOINT s; SELECT submit('mail', 'y'), cancel('mail', 'x'); ROLLBACK TO s; COMMIT",
