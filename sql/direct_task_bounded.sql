@@ -84,6 +84,11 @@ CALL pg_temp.pass('due', '2 hours');
 VACUUM _work;
 SELECT * FROM pg_temp.cost($$SELECT pg_temp.drain('due') = array(SELECT generate_series(1, 2000)::text)$$, 200000);
 
+-- Finding another queue empty in between costs nothing.
+SELECT count(*) FROM generate_series(1, 2000) AS n, submit('turns', n::text);
+SELECT * FROM pg_temp.cost($$SELECT count(*) FROM generate_series(1, 2000)
+    WHERE pg_temp.taken('no tasks') <> pg_temp.taken('turns', 1)$$, 100000);
+
 SELECT count(*) FROM generate_series(0, 1999) AS n, submit('batches', n::text, lane => (n / 500)::text);
 SELECT * FROM pg_temp.cost($$SELECT cardinality(pg_temp.drain('batches', 4))$$, 250000);
 
@@ -102,6 +107,6 @@ ROLLBACK TO undone;
 SELECT pg_temp.taken('again', 1);
 ROLLBACK;
 
-DELETE FROM keys WHERE scope IN ('long', 'wall', 'many', 'cancel', 'drain', 'due', 'batches', 'again');
-DELETE FROM _work WHERE scope IN ('long', 'wall', 'many', 'again');
+DELETE FROM keys WHERE scope IN ('long', 'wall', 'many', 'cancel', 'drain', 'due', 'turns', 'batches', 'again');
+DELETE FROM _work WHERE scope IN ('long', 'wall', 'many', 'turns', 'again');
 VACUUM keys, _work;

@@ -30,12 +30,14 @@ typedef struct Gap
 {
 	Place from;
 	Place end;
+	uint64 last_use; /* the value of "uses" when it was last found */
 } Gap;
 
 /* In order, and with no overlaps. */
 static Gap *gaps;
 static int gap_count;
 
+static uint64 uses;
 static int64 changes;
 static TimestampTz first_added_at;
 static SubTransactionId last_added_in;
@@ -99,13 +101,27 @@ place_compare(const Place *a, const Place *b)
 	return 0;
 }
 
-bool
+void
 walk_forget_gaps(void)
 {
-	bool had_gaps = gap_count > 0;
-
 	gap_count = 0;
-	return had_gaps;
+}
+
+uint64
+walk_count_jumps(void)
+{
+	return uses;
+}
+
+void
+walk_forget_jumps(uint64 since)
+{
+	int kept = 0;
+
+	for (int i = 0; i < gap_count; i++)
+		if (gaps[i].last_use <= since)
+			gaps[kept++] = gaps[i];
+	gap_count = kept;
 }
 
 void
@@ -113,7 +129,7 @@ store_subtransaction_aborted(SubTransactionId aborted)
 {
 	/* The tasks that it took are back. */
 	if (last_added_in >= aborted)
-		(void) walk_forget_gaps();
+		walk_forget_gaps();
 }
 
 static void
@@ -134,7 +150,7 @@ gaps_are_likely(void)
 		int64 age = GetCurrentTimestamp() - first_added_at;
 
 		if (age < 0 || age > changes * MICROSECONDS_PER_CHANGE)
-			(void) walk_forget_gaps();
+			walk_forget_gaps();
 	}
 	return changes >= SHORTEST_GAP;
 }
@@ -158,14 +174,23 @@ search(const Place *place)
 	return low;
 }
 
-bool
-gaps_find(const Place *place, Place *end)
+static Gap *
+gap_around(const Place *place)
 {
 	int i = search(place);
 
-	if (i == gap_count || place_compare(&gaps[i].from, place) > 0)
+	return i < gap_count && place_compare(&gaps[i].from, place) <= 0 ? &gaps[i] : NULL;
+}
+
+bool
+gaps_find(const Place *place, Place *end)
+{
+	Gap *gap = gap_around(place);
+
+	if (gap == NULL)
 		return false;
-	*end = gaps[i].end;
+	gap->last_use = ++uses;
+	*end = gap->end;
 	return true;
 }
 
@@ -200,7 +225,7 @@ gaps_add(const Place *from, const Place *end)
 
 	while (after < gap_count && place_compare(&gaps[after].from, end) < 0)
 		after++;
-	replace(first, after, (Gap){*from, *end});
+	replace(first, after, (Gap){*from, *end, uses});
 }
 
 void
@@ -211,16 +236,16 @@ gaps_note_change(const WorkRow *written)
 	for (WalkIndex index = 0; index < INDEX_COUNT && written != NULL && gap_count > 0; index++)
 	{
 		Place place;
-		Place end;
+		Gap *gap = place_of(index, written, &place) ? gap_around(&place) : NULL;
 
-		if (place_of(index, written, &place) && gaps_find(&place, &end))
+		if (gap != NULL)
 		{
-			int i = search(&place);
-			Gap rest = {place_after(place), end};
+			int next = (int) (gap - gaps) + 1;
+			Gap rest = {place_after(place), gap->end, gap->last_use};
 
-			gaps[i].end = place;
+			gap->end = place;
 			if (place_compare(&rest.from, &rest.end) < 0)
-				replace(i + 1, i + 1, rest);
+				replace(next, next, rest);
 		}
 	}
 }

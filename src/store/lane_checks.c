@@ -25,7 +25,7 @@ lane_check_add(const Lane *lane, bool woken)
 
 	/* lane_check_next may have recorded that the queue has nothing to do. */
 	if (!woken)
-		(void) walk_forget_gaps();
+		walk_forget_gaps();
 }
 
 bool
@@ -38,6 +38,7 @@ lane_check_next(Lane *lane)
 	ScanKeyData bounds[2];
 	Walk *walk;
 	const LaneCheckRow *check;
+	int passed = 0;
 
 	if (minds_gaps && gaps_find(&start, &end))
 		return false;
@@ -48,12 +49,11 @@ lane_check_next(Lane *lane)
 	walk = walk_begin(INDEX_LANE_CHECKS, bounds, lane->name != NULL ? 2 : 1);
 
 	/* A check that this transaction left on a lane that it found awake is meant for later ones. */
-	do
-		check = walk_next_check(walk);
-	while (check != NULL && check->woken && walk_is_own(walk));
+	while ((check = walk_next_check(walk)) != NULL && check->woken && walk_is_own(walk))
+		passed++;
 	if (check != NULL)
 		lane->name = DatumGetTextPCopy(PointerGetDatum(check->lane.name));
-	else if (minds_gaps)
+	else if (minds_gaps && passed >= SHORTEST_GAP)
 		gaps_add(&start, &end);
 	walk_end(walk);
 	return check != NULL;

@@ -48,7 +48,6 @@ struct Walk
 
 	bool minds_gaps;
 	Stretch stretch;
-	bool jumped;
 	Place target;	 /* of the last jump */
 	int scans_to_go; /* to read all that lies after the target */
 };
@@ -96,7 +95,6 @@ walk_begin(WalkIndex index, ScanKey bounds, int count)
 	walk->scan = NULL;
 	walk->slot = table_slot_create(walk->table, NULL);
 	walk->minds_gaps = index != INDEX_LANE_CHECKS && gaps_are_likely();
-	walk->jumped = false;
 	walk_restart(walk, bounds);
 	return walk;
 }
@@ -246,7 +244,6 @@ meet_dead_entry(Walk *walk)
 	{
 		stretch->length += SHORTEST_GAP;
 		stretch->end = walk->target;
-		walk->jumped = true;
 		walk->scans_to_go = walk->target.columns;
 		scan_on_from_target(walk);
 	}
@@ -285,12 +282,6 @@ walk_may_have_next(Walk *walk)
 		if (passed == SHORTEST_GAP || is_visible(walk))
 			return true;
 	return false;
-}
-
-bool
-walk_has_jumped(const Walk *walk)
-{
-	return walk->jumped;
 }
 
 bool

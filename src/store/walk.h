@@ -64,17 +64,20 @@ extern bool walk_is_changing(Walk *walk);
 /* In place of walk_next, which may pass any number of dead entries.  Only "false" is certain. */
 extern bool walk_may_have_next(Walk *walk);
 
-/* Whether the walk has jumped over old entries, and so may have missed a task. */
-extern bool walk_has_jumped(const Walk *walk);
-
-/* Makes the next walks read every entry.  False if they would have anyway. */
-extern bool walk_forget_gaps(void);
-
 /* Deletes the current lane check.  No other transaction may be doing so. */
 extern void walk_remove_check(Walk *walk);
 
 /* Frees a walk, and the rows that it returned are no longer valid. */
 extern void walk_end(Walk *walk);
+
+/* gaps.c.  A number that rises whenever a walk jumps, and so may have missed a task. */
+extern uint64 walk_count_jumps(void);
+
+/* Makes the next walks read what was jumped over since that number was "since". */
+extern void walk_forget_jumps(uint64 since);
+
+/* Makes the next walks read every entry. */
+extern void walk_forget_gaps(void);
 
 /* lane_checks.c.  Stores a lane check, for a later walk to find. */
 extern void lane_check_add(const Lane *lane, bool woken);

@@ -47,10 +47,11 @@ typedef enum Front
 static Front
 look_at_front(Lane lane)
 {
+	uint64 jumps = walk_count_jumps();
 	Walk *walk = queue_walk_lane(lane);
 	bool uncommitted;
 	const WorkRow *first = walk_next_or_uncommitted(walk, &uncommitted);
-	Front front = walk_has_jumped(walk) ? FRONT_PROBABLY_AWAKE : FRONT_AWAKE;
+	Front front = walk_count_jumps() != jumps ? FRONT_PROBABLY_AWAKE : FRONT_AWAKE;
 
 	if (first != NULL && (uncommitted || first->stage == STAGE_PARKED || walk_is_changing(walk)))
 		front = FRONT_UNSURE;
@@ -167,7 +168,7 @@ wake_first(Lane lane, Waking waking)
 	const WorkRow *task;
 	bool gone = true;
 
-	while (gone && (task = walk_next(walk)) != NULL)
+	while (gone && (task = queue_next_in_lane(walk)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(per_task);
 
@@ -265,7 +266,7 @@ lane_after_delete(const WorkRow *task)
 	/* A lane's name may be a customer's, so no check may keep it after the last task is erased. */
 	if (store_is_updated() && is_empty(lane) && remove_checks(lane, true) > 0)
 	{
-		(void) walk_forget_gaps();
+		walk_forget_gaps();
 		follow_rule(lane);
 	}
 }

@@ -48,7 +48,7 @@ lane_has_task(Look *look, Lane lane)
 	bool found;
 
 	do
-		task = walk_next(walk);
+		task = queue_next_in_lane(walk);
 	while (task != NULL && look->now >= task->stops_at && look->steps_left-- > 0);
 	found = task != NULL && key_work_state(task, look->now) == KEY_QUEUED &&
 			task->run_at <= look->now && task->priority >= look->min_priority &&

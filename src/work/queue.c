@@ -16,6 +16,9 @@
 #include "keys/keys.h"
 #include "work/queue.h"
 
+/* A parked task behind more uncommitted ones waits for them, or every take would read them all. */
+#define MAX_UNCOMMITTED_AHEAD 100
+
 static const char due_stages[] = {STAGE_READY, STAGE_LATER, STAGE_TAKEN};
 
 typedef struct StageList
@@ -152,6 +155,20 @@ queue_walk_lane(Lane lane)
 	bound_text_equal(&bounds[0], 1, lane.queue);
 	bound_text_equal(&bounds[1], 2, lane.name);
 	return walk_begin(INDEX_BY_LANE, bounds, lengthof(bounds));
+}
+
+const WorkRow *
+queue_next_in_lane(Walk *walk)
+{
+	for (int passed = 0; passed <= MAX_UNCOMMITTED_AHEAD; passed++)
+	{
+		bool uncommitted;
+		const WorkRow *task = walk_next_or_uncommitted(walk, &uncommitted);
+
+		if (task == NULL || !uncommitted)
+			return task;
+	}
+	return NULL;
 }
 
 Walk *

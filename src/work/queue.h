@@ -30,6 +30,9 @@ extern void queue_due_end(DueScan *scan);
 /* Walks a lane's unfinished tasks: the one that holds the lane, then oldest first. */
 extern Walk *queue_walk_lane(Lane lane);
 
+/* walk_next for a lane.  It gives up with NULL where an open transaction has submitted many. */
+extern const WorkRow *queue_next_in_lane(Walk *walk);
+
 /* Walks the tasks that have met a stop condition, but still stand unparked in a lane. */
 extern Walk *queue_walk_stopped(const text *queue, TimestampTz now);
 

@@ -176,11 +176,16 @@ search_within_quota(Take *take)
 static void
 search(Take *take)
 {
+	uint64 jumps = walk_count_jumps();
+
 	search_within_quota(take);
 
-	/* Before it says that there is no task, it reads the old entries that walks jump over. */
-	if (take->taken == 0 && !take->has_tidied && walk_forget_gaps())
+	/* Before it says that there is no task, it reads any old entries that it has jumped over. */
+	if (take->taken == 0 && !take->has_tidied && walk_count_jumps() != jumps)
+	{
+		walk_forget_jumps(jumps);
 		search_within_quota(take);
+	}
 }
 
 /*

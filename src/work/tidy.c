@@ -18,6 +18,9 @@
 #include "work/queue.h"
 #include "work/work.h"
 
+/* How many lanes a take visits whose checks must stay until some open transaction ends. */
+#define STUCK_LANES_LIMIT 200
+
 bool
 tidy_task(const WorkRow *task)
 {
@@ -44,20 +47,51 @@ tidy_task(const WorkRow *task)
 	return written;
 }
 
+/* Where this backend's last take gave up on a queue's checks.  Queues may share a place. */
+static text **
+last_checked_lane(const text *queue)
+{
+	static text *names[16];
+
+	return &names[locks_hash(queue, queue) % lengthof(names)];
+}
+
 static int
 do_checks(text *queue, MemoryContext scratch)
 {
-	Lane lane = {queue, NULL};
+	text **last = last_checked_lane(queue);
+	Lane lane = {queue, *last != NULL ? DatumGetTextPCopy(PointerGetDatum(*last)) : NULL};
+	bool resumed = *last != NULL;
 	int written = 0;
+	int stuck = 0;
 
-	while (written < TIDY_LIMIT && lane_check_next(&lane))
+	if (resumed)
+		pfree(*last);
+	*last = NULL;
+	while (written < TIDY_LIMIT && stuck < STUCK_LANES_LIMIT)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		MemoryContext caller = CurrentMemoryContext;
+		int rows;
 
-		written += lane_do_checks(lane);
+		if (!lane_check_next(&lane))
+		{
+			if (!resumed)
+				return written;
+			resumed = false;
+			lane.name = NULL;
+			continue;
+		}
+		MemoryContextSwitchTo(scratch);
+		rows = lane_do_checks(lane);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
+		written += rows;
+		stuck += rows == 0;
 	}
+
+	/* The next take goes on from here, so that the same stuck lanes cannot hide the others. */
+	*last = memcpy(MemoryContextAlloc(TopMemoryContext, VARSIZE(lane.name)), lane.name,
+				   VARSIZE(lane.name));
 	return written;
 }
 
