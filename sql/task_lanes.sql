@@ -82,5 +82,17 @@ SELECT count(*) AS notes FROM _lane_checks WHERE queue = 'lanes-5';
 
 -- Nothing keeps the name of a lane whose tasks were erased, however many there were.
 SELECT count(*) FROM generate_series(1, 3000) AS n, submit('lanes-6', n::text, lane => (n % 3)::text);
+SELECT count(*) FROM generate_series(1, 3000, 3) AS n,
+    LATERAL (SELECT complete(scope, key, '1', fence) FROM take_key('lanes-6', n::text, '1 hour') OFFSET 0) AS done;
 SELECT forget_scope('lanes-6');
 SELECT count(*) AS notes FROM _lane_checks WHERE queue = 'lanes-6';
+
+-- A task that became unknown while it waited is not settled beside the lane's running task.
+SELECT configure('lanes-7', retry_for => '1 hour');
+SELECT count(*) FROM unnest('{older,holder}'::text[]) AS key, submit('lanes-7', key, lane => 'a');
+SELECT fail(scope, key, '1', fence) FROM take('lanes-7', '1 hour');
+SELECT key, retry('lanes-7', 'older') FROM take('lanes-7', '1 day');
+CALL pg_temp.pass('lanes-7', '2 hours');
+SELECT state, (SELECT key FROM take_key('lanes-7', 'older', '1 hour', settle => true)) FROM lookup('lanes-7', 'older');
+CALL pg_temp.finish('lanes-7', 'holder');
+SELECT key, configure('lanes-7') FROM take_key('lanes-7', 'older', '1 hour', settle => true);

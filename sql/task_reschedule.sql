@@ -43,6 +43,10 @@ SELECT key, w.complete FROM pending, pg_temp.with_fence(scope, key, fence) AS w 
 SELECT pg_temp.taken('move-3');
 SELECT reschedule('move-3', 'b', run_at => now() - interval '1 year'), pg_temp.taken('move-3');
 
+-- Backdating a task does not use up its deadline.
+SELECT submitted FROM submit('move-3', 'c', deadline => '1 hour');
+SELECT reschedule('move-3', 'c', run_at => now() - interval '1 year'), pg_temp.taken('move-3');
+
 -- A task keeps its place in its lane, whatever its priority or time.
 SELECT count(*) FROM unnest('{a,b,c}'::text[]) AS key, submit('move-4', key, lane => 'l');
 SELECT reschedule('move-4', 'c', 100), reschedule('move-4', 'a', run_at => now() + '1 hour'), pg_temp.taken('move-4');

@@ -15,6 +15,7 @@
 #include "common/transaction.h"
 #include "keys/keys.h"
 #include "statement/keyed.h"
+#include "store/gaps.h"
 #include "upsert/upsert.h"
 #include "work/lane.h"
 #include "work/work.h"
@@ -49,7 +50,7 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransacti
 	if (event == SUBXACT_EVENT_ABORT_SUB)
 	{
 		held_undo_since(child);
-		store_subtransaction_aborted(child);
+		gaps_undo_since(child);
 		notify_undo_since(child);
 	}
 	else if (event == SUBXACT_EVENT_COMMIT_SUB)

@@ -66,6 +66,7 @@ idempotency_forget_scope(PG_FUNCTION_ARGS)
 	store_require_writable(NULL);
 	store_require_scope(scope, true);
 	store_visit_within(scope, forget, &count);
+	lanes_erase_empty();
 	PG_RETURN_INT64(count);
 }
 

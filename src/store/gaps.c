@@ -20,7 +20,6 @@
 #include "common/locks.h"
 #include "common/transaction.h"
 #include "store/gaps.h"
-#include "store/store.h"
 
 /* Gaps last this long for each changed row.  Reading a dead entry takes about a tenth of it. */
 #define MICROSECONDS_PER_CHANGE 5
@@ -28,8 +27,8 @@
 
 typedef struct Gap
 {
-	Place from;
-	Place end;
+	IndexPlace from;
+	IndexPlace end;
 	uint64 last_use; /* the value of "uses" when it was last found */
 } Gap;
 
@@ -43,7 +42,7 @@ static TimestampTz first_added_at;
 static SubTransactionId last_added_in;
 
 bool
-place_of(WalkIndex index, const WorkRow *task, Place *place)
+place_of(WalkIndex index, const WorkRow *task, IndexPlace *place)
 {
 	bool offered =
 		task->stage == STAGE_READY || task->stage == STAGE_LATER || task->stage == STAGE_TAKEN;
@@ -51,27 +50,27 @@ place_of(WalkIndex index, const WorkRow *task, Place *place)
 
 	if (index == INDEX_BY_PRIORITY && offered)
 	{
-		*place = (Place){.order = {-task->priority,
-								   task->stage == STAGE_LATER ? task->due_at : task->first_due,
-								   task->submitted_at},
-						 .first_column = 3,
-						 .columns = 3};
+		*place = (IndexPlace){.order = {-task->priority,
+										task->stage == STAGE_LATER ? task->due_at : task->first_due,
+										task->submitted_at},
+							  .first_column = 3,
+							  .columns = 3};
 		list_letter = task->stage;
 	}
 	else if (index == INDEX_BY_LANE && task->lane != NULL && task->stage != STAGE_FAILED)
 	{
-		*place = (Place){.order = {-task->holds_lane, task->submitted_at},
-						 .first_column = 3,
-						 .columns = 2};
+		*place = (IndexPlace){.order = {-task->holds_lane, task->submitted_at},
+							  .first_column = 3,
+							  .columns = 2};
 
 		/*
 		 * A lane's holder must never go unseen, so holders are a list of their own.  It has a
-		 * gap only if this transaction has changed a holder, and then no other can add one.
+		 * gap only if this transaction has changed a holder, and then no other can lease a task.
 		 */
 		list_letter = task->holds_lane ? 'h' : 'w';
 	}
 	else if (index == INDEX_BY_STOP && task->lane != NULL && offered)
-		*place = (Place){.order = {task->stops_at}, .first_column = 2, .columns = 1};
+		*place = (IndexPlace){.order = {task->stops_at}, .first_column = 2, .columns = 1};
 	else
 		return false;
 
@@ -81,8 +80,14 @@ place_of(WalkIndex index, const WorkRow *task, Place *place)
 	return true;
 }
 
-Place
-place_after(Place place)
+IndexPlace
+place_of_checks(const text *queue)
+{
+	return (IndexPlace){.list = locks_hash(queue, queue), .columns = 1};
+}
+
+IndexPlace
+place_after(IndexPlace place)
 {
 	int64 *last = &place.order[place.columns - 1];
 
@@ -91,7 +96,7 @@ place_after(Place place)
 }
 
 int
-place_compare(const Place *a, const Place *b)
+place_compare(const IndexPlace *a, const IndexPlace *b)
 {
 	if (a->list != b->list)
 		return a->list < b->list ? -1 : 1;
@@ -102,19 +107,19 @@ place_compare(const Place *a, const Place *b)
 }
 
 void
-walk_forget_gaps(void)
+gaps_forget(void)
 {
 	gap_count = 0;
 }
 
 uint64
-walk_count_jumps(void)
+gaps_count_jumps(void)
 {
 	return uses;
 }
 
 void
-walk_forget_jumps(uint64 since)
+gaps_forget_jumped(uint64 since)
 {
 	int kept = 0;
 
@@ -125,11 +130,11 @@ walk_forget_jumps(uint64 since)
 }
 
 void
-store_subtransaction_aborted(SubTransactionId aborted)
+gaps_undo_since(SubTransactionId aborted)
 {
 	/* The tasks that it took are back. */
 	if (last_added_in >= aborted)
-		walk_forget_gaps();
+		gaps_forget();
 }
 
 static void
@@ -150,14 +155,14 @@ gaps_are_likely(void)
 		int64 age = GetCurrentTimestamp() - first_added_at;
 
 		if (age < 0 || age > changes * MICROSECONDS_PER_CHANGE)
-			walk_forget_gaps();
+			gaps_forget();
 	}
 	return changes >= SHORTEST_GAP;
 }
 
 /* The position of the first gap that ends after a place. */
 static int
-search(const Place *place)
+search(const IndexPlace *place)
 {
 	int low = 0;
 	int high = gap_count;
@@ -175,7 +180,7 @@ search(const Place *place)
 }
 
 static Gap *
-gap_around(const Place *place)
+gap_around(const IndexPlace *place)
 {
 	int i = search(place);
 
@@ -183,7 +188,7 @@ gap_around(const Place *place)
 }
 
 bool
-gaps_find(const Place *place, Place *end)
+gaps_find(const IndexPlace *place, IndexPlace *end)
 {
 	Gap *gap = gap_around(place);
 
@@ -207,7 +212,7 @@ replace(int first, int end, Gap gap)
 }
 
 void
-gaps_add(const Place *from, const Place *end)
+gaps_add(const IndexPlace *from, const IndexPlace *end)
 {
 	int first = search(from);
 	int after = first;
@@ -235,7 +240,7 @@ gaps_note_change(const WorkRow *written)
 	changes++;
 	for (WalkIndex index = 0; index < INDEX_COUNT && written != NULL && gap_count > 0; index++)
 	{
-		Place place;
+		IndexPlace place;
 		Gap *gap = place_of(index, written, &place) ? gap_around(&place) : NULL;
 
 		if (gap != NULL)

@@ -1,7 +1,6 @@
 /*
  * lane_checks.c
- *	  Storing a lane check, and finding the lanes that have one.  work/lane.c says what they are
- *for.
+ *	  Storing and finding lane checks.  work/lane.c says what they are for.
  */
 #include "postgres.h"
 
@@ -25,7 +24,7 @@ lane_check_add(const Lane *lane, bool woken)
 
 	/* lane_check_next may have recorded that the queue has nothing to do. */
 	if (!woken)
-		walk_forget_gaps();
+		gaps_forget();
 }
 
 bool
@@ -33,8 +32,8 @@ lane_check_next(Lane *lane)
 {
 	/* A long transaction may leave checks on many lanes, so a queue with no others is one gap. */
 	bool minds_gaps = lane->name == NULL && gaps_are_likely();
-	Place start = {.list = locks_hash(lane->queue, lane->queue), .columns = 1};
-	Place end = place_after(start);
+	IndexPlace start = place_of_checks(lane->queue);
+	IndexPlace end = place_after(start);
 	ScanKeyData bounds[2];
 	Walk *walk;
 	const LaneCheckRow *check;
@@ -57,4 +56,24 @@ lane_check_next(Lane *lane)
 		gaps_add(&start, &end);
 	walk_end(walk);
 	return check != NULL;
+}
+
+List *
+lane_check_list(void)
+{
+	ScanKeyData none;
+	Walk *walk = walk_begin(INDEX_LANE_CHECKS, &none, 0);
+	const LaneCheckRow *check;
+	List *lanes = NIL;
+
+	while ((check = walk_next_check(walk)) != NULL)
+	{
+		Lane *lane = palloc(sizeof(Lane));
+
+		lane->queue = DatumGetTextPCopy(PointerGetDatum(check->lane.queue));
+		lane->name = DatumGetTextPCopy(PointerGetDatum(check->lane.name));
+		lanes = lappend(lanes, lane);
+	}
+	walk_end(walk);
+	return lanes;
 }

@@ -119,6 +119,17 @@ typedef struct WorkRow
 	ItemPointerData address; /* where a walk has found it */
 } WorkRow;
 
+/* tables.sql gives their columns, by whose positions the bounds are numbered. */
+typedef enum WalkIndex
+{
+	INDEX_BY_PRIORITY,
+	INDEX_BY_TIME,
+	INDEX_BY_LANE,
+	INDEX_BY_STOP,
+	INDEX_LANE_CHECKS,
+	INDEX_COUNT
+} WalkIndex;
+
 /* A lane is known by its queue and its own name. */
 typedef struct Lane
 {

@@ -69,9 +69,6 @@ extern void store_init(void);
 /* Makes whatever this transaction replayed as durable as a write.  For the transaction hook. */
 extern void store_before_commit(void);
 
-/* Forgets what the store had learned from a subtransaction's writes.  For the same hook. */
-extern void store_subtransaction_aborted(SubTransactionId aborted);
-
 /* False while the database still has the tables and functions of 0.1.0. */
 extern bool store_is_updated(void);
 
@@ -114,8 +111,7 @@ extern int store_holder(const KeyId *id);
  */
 extern bool store_lock(const KeyId *id, TimestampTz wait, int flags, Entry *entry);
 
-/* store_lock with LOCK_OR_SKIP, for the task that a walk is on.  That saves a search for its row.
- */
+/* store_lock with LOCK_OR_SKIP for the task that a walk is on, which saves one search. */
 extern bool store_lock_walked(const WorkRow *task, int flags, Entry *entry);
 
 /* Ends store_lock.  It does nothing to an entry that is not locked. */

@@ -86,7 +86,7 @@ CREATE TABLE idempotency._lane_checks (
     queue text COLLATE "C" NOT NULL,
     lane  text COLLATE "C" NOT NULL,
     id    uuid NOT NULL,
-    woken boolean NOT NULL, -- its writer woke the first task that it could see, so it need not look again
+    woken boolean NOT NULL, -- the lane looked awake, so the transaction that wrote this can ignore it
     PRIMARY KEY (queue, lane, id)
 ) USING heap;
 COMMENT ON TABLE idempotency._lane_checks IS 'private: lanes whose first task may still be parked';

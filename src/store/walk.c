@@ -27,8 +27,8 @@
 typedef struct Stretch
 {
 	int length; /* from the first that this transaction deleted */
-	Place from;
-	Place end;
+	IndexPlace from;
+	IndexPlace end;
 	bool follows_live;
 } Stretch;
 
@@ -48,8 +48,8 @@ struct Walk
 
 	bool minds_gaps;
 	Stretch stretch;
-	Place target;	 /* of the last jump */
-	int scans_to_go; /* to read all that lies after the target */
+	IndexPlace target; /* of the last jump */
+	int scans_to_go;   /* to read all that lies after the target */
 };
 
 bool
@@ -122,7 +122,7 @@ compare_bounds(const void *a, const void *b)
 static void
 scan_on_from_target(Walk *walk)
 {
-	const Place *target = &walk->target;
+	const IndexPlace *target = &walk->target;
 	int last = --walk->scans_to_go;
 	ScanKeyData keys[MAX_BOUNDS + MAX_ORDER_COLUMNS];
 	int count = walk->bound_count;
@@ -189,7 +189,7 @@ is_visible(Walk *walk)
 }
 
 static bool
-current_place(Walk *walk, Place *place)
+current_place(Walk *walk, IndexPlace *place)
 {
 	store_row_from_tuple(TABLE_WORK, current_tuple(walk), RelationGetDescr(walk->table), 0,
 						 &walk->task);
@@ -209,7 +209,7 @@ static void
 meet_live_entry(Walk *walk)
 {
 	Stretch *stretch = &walk->stretch;
-	Place place;
+	IndexPlace place;
 
 	if (stretch->length >= SHORTEST_GAP && current_place(walk, &place) &&
 		place.list == stretch->end.list && place_compare(&place, &stretch->end) < 0)
@@ -223,7 +223,7 @@ meet_dead_entry(Walk *walk)
 {
 	HeapTupleHeader header = current_tuple(walk)->t_data;
 	Stretch *stretch = &walk->stretch;
-	Place place;
+	IndexPlace place;
 
 	/* A row that another transaction deleted is not read, since its toasted names may be gone. */
 	if ((header->t_infomask & HEAP_XMAX_IS_MULTI) ||

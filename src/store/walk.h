@@ -14,18 +14,7 @@
 
 #include "access/skey.h"
 
-#include "store/rows.h"
-
-/* tables.sql gives their columns, by whose positions the bounds are numbered. */
-typedef enum WalkIndex
-{
-	INDEX_BY_PRIORITY,
-	INDEX_BY_TIME,
-	INDEX_BY_LANE,
-	INDEX_BY_STOP,
-	INDEX_LANE_CHECKS,
-	INDEX_COUNT
-} WalkIndex;
+#include "store/gaps.h"
 
 #define MAX_BOUNDS 5
 
@@ -70,19 +59,13 @@ extern void walk_remove_check(Walk *walk);
 /* Frees a walk, and the rows that it returned are no longer valid. */
 extern void walk_end(Walk *walk);
 
-/* gaps.c.  A number that rises whenever a walk jumps, and so may have missed a task. */
-extern uint64 walk_count_jumps(void);
-
-/* Makes the next walks read what was jumped over since that number was "since". */
-extern void walk_forget_jumps(uint64 since);
-
-/* Makes the next walks read every entry. */
-extern void walk_forget_gaps(void);
-
 /* lane_checks.c.  Stores a lane check, for a later walk to find. */
 extern void lane_check_add(const Lane *lane, bool woken);
 
 /* Moves on to the queue's next lane that has a check, from a NULL name.  False at the end. */
 extern bool lane_check_next(Lane *lane);
+
+/* The Lanes that have a check, in all queues. */
+extern List *lane_check_list(void);
 
 #endif

@@ -17,6 +17,8 @@
  *
  * Each transaction writes before it looks, so the later of the two sees the other's write.  A
  * lane check is a row that asks every take to wake the lane, until one can remove it by this rule.
+ * A look that has jumped over old index entries (store/gaps.c) may have missed a task, so it
+ * leaves a check too.
  *
  * Version 0.1.0 does not look at uncommitted rows.  It holds the lock SPACE_LANE_CHECKS from
  * parking or waking until it commits.  Its sessions can run beside ours until the extension is
@@ -47,11 +49,11 @@ typedef enum Front
 static Front
 look_at_front(Lane lane)
 {
-	uint64 jumps = walk_count_jumps();
+	uint64 jumps = gaps_count_jumps();
 	Walk *walk = queue_walk_lane(lane);
 	bool uncommitted;
 	const WorkRow *first = walk_next_or_uncommitted(walk, &uncommitted);
-	Front front = walk_count_jumps() != jumps ? FRONT_PROBABLY_AWAKE : FRONT_AWAKE;
+	Front front = gaps_count_jumps() != jumps ? FRONT_PROBABLY_AWAKE : FRONT_AWAKE;
 
 	if (first != NULL && (uncommitted || first->stage == STAGE_PARKED || walk_is_changing(walk)))
 		front = FRONT_UNSURE;
@@ -237,14 +239,19 @@ lane_do_checks(Lane lane)
 	return waking.removed + waking.unparked + checks;
 }
 
-static bool
-is_empty(Lane lane)
+/* A lane's name may be a customer's, so no check may keep it once the lane's tasks are erased. */
+static void
+erase_if_empty(Lane lane)
 {
 	Walk *walk = queue_walk_lane(lane);
-	bool empty = walk_next(walk) == NULL;
+	bool empty = queue_next_in_lane(walk) == NULL;
 
 	walk_end(walk);
-	return empty;
+	if (empty && store_is_updated() && remove_checks(lane, true) > 0)
+	{
+		gaps_forget();
+		follow_rule(lane);
+	}
 }
 
 void
@@ -262,11 +269,16 @@ lane_after_delete(const WorkRow *task)
 		if (GetCurrentTimestamp() < task->stops_at)
 			notify_workers(task->id.scope);
 	}
+	erase_if_empty(lane);
+}
 
-	/* A lane's name may be a customer's, so no check may keep it after the last task is erased. */
-	if (store_is_updated() && is_empty(lane) && remove_checks(lane, true) > 0)
-	{
-		walk_forget_gaps();
-		follow_rule(lane);
-	}
+void
+lanes_erase_empty(void)
+{
+	List *lanes = walk_is_possible() ? lane_check_list() : NIL;
+	ListCell *cell;
+
+	foreach (cell, lanes)
+		if (store_scope_is_open(((Lane *) lfirst(cell))->queue, true))
+			erase_if_empty(*(Lane *) lfirst(cell));
 }

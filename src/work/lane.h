@@ -22,6 +22,9 @@ extern void lane_unlock_task(Entry *entry);
 /* Advances the lane of a task that has just been deleted. */
 extern void lane_after_delete(const WorkRow *task);
 
+/* Removes the checks of every empty lane that the caller may use. */
+extern void lanes_erase_empty(void);
+
 /* Wakes a lane that has checks, and removes those it no longer needs.  Returns the rows written. */
 extern int lane_do_checks(Lane lane);
 

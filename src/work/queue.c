@@ -220,6 +220,27 @@ queue_lane_has_older(const WorkRow *taken)
 	return older;
 }
 
+bool
+queue_lane_has_other_worker(const WorkRow *task, TimestampTz now)
+{
+	Walk *walk = queue_walk_lane(lane_of(task));
+	const WorkRow *other;
+	bool uncommitted;
+	bool found = false;
+
+	while (!found && (other = walk_next_or_uncommitted(walk, &uncommitted)) != NULL &&
+		   other->holds_lane)
+	{
+		KeyState state = key_work_state(other, now);
+
+		found =
+			!key_id_equal(&other->id, &task->id) &&
+			(state == KEY_RUNNING || state == KEY_QUEUED || uncommitted || walk_is_changing(walk));
+	}
+	walk_end(walk);
+	return found;
+}
+
 static int
 compare_run_ids(const void *a, const void *b)
 {

@@ -45,6 +45,9 @@ extern bool queue_may_run(const WorkRow *task, TimestampTz now);
 /* Whether an older task has joined the lane since this one was taken. */
 extern bool queue_lane_has_older(const WorkRow *taken);
 
+/* Whether a worker may be on another task of the lane.  One that is unknown doesn't count. */
+extern bool queue_lane_has_other_worker(const WorkRow *task, TimestampTz now);
+
 /* Counts a queue's live leases, those of open transactions too. */
 extern int queue_count_running(const text *queue, TimestampTz now);
 

@@ -2,9 +2,9 @@
  * take.c
  *	  Leasing the most urgent tasks of a queue.
  *
- * A take never waits for another transaction.  A quota or a lane is checked
- * under a lock that is held only until the lease is written, because the check
- * also counts the leases of open transactions.
+ * A take never waits for another transaction to end, only for another's call on the same
+ * key, queue or lane.  A quota or a lane is checked under a lock that is held only until the
+ * lease is written, because the check also counts the leases of open transactions.
  *
  * Its work is bounded, so it can return nothing although a task waits behind a great
  * many stopped ones.  It has then removed some of those, and a later take gets further.
@@ -94,7 +94,7 @@ take_in_lane(Take *take, Entry *entry)
 	locks_release(&tag, ExclusiveLock);
 }
 
-/* Hands a task out if it is still due under its key's lock.  False if SQL deleted its key. */
+/* Hands a task out if it still fits under its key's lock.  False if SQL deleted its key. */
 static bool
 try_to_take(Take *take, const WorkRow *candidate)
 {
@@ -105,7 +105,8 @@ try_to_take(Take *take, const WorkRow *candidate)
 		return true;
 	same_run = entry.exists && entry.row.run_id != NULL &&
 			   memcmp(entry.row.run_id, candidate->run_id, UUID_LEN) == 0;
-	if (same_run && key_state(&entry) == KEY_QUEUED && entry.work.run_at <= entry.now)
+	if (same_run && key_state(&entry) == KEY_QUEUED && entry.work.run_at <= entry.now &&
+		entry.work.priority >= take->min_priority && entry.work.priority <= take->max_priority)
 	{
 		if (candidate->lane != NULL)
 			take_in_lane(take, &entry);
@@ -176,14 +177,14 @@ search_within_quota(Take *take)
 static void
 search(Take *take)
 {
-	uint64 jumps = walk_count_jumps();
+	uint64 jumps = gaps_count_jumps();
 
 	search_within_quota(take);
 
 	/* Before it says that there is no task, it reads any old entries that it has jumped over. */
-	if (take->taken == 0 && !take->has_tidied && walk_count_jumps() != jumps)
+	if (take->taken == 0 && !take->has_tidied && gaps_count_jumps() != jumps)
 	{
-		walk_forget_jumps(jumps);
+		gaps_forget_jumped(jumps);
 		search_within_quota(take);
 	}
 }

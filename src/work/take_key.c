@@ -36,14 +36,15 @@ grant(FunctionCallInfo fcinfo, Entry *entry, const Interval *duration, bool sett
 
 /* The lock keeps a take from leasing another task of the lane between the check and the write. */
 static void
-grant_in_lane(FunctionCallInfo fcinfo, Entry *entry, const Interval *duration)
+grant_in_lane(FunctionCallInfo fcinfo, Entry *entry, const Interval *duration, bool settle)
 {
 	const WorkRow *work = &entry->work;
 	LOCKTAG tag = locks_tag(SPACE_LANE_TAKE, locks_hash(work->queue, work->lane));
 
 	locks_take(&tag, ExclusiveLock);
-	if (queue_leads_lane(work) && !(work->holds_lane && queue_lane_has_older(work)))
-		grant(fcinfo, entry, duration, false);
+	if (settle ? !queue_lane_has_other_worker(work, entry->now)
+			   : queue_leads_lane(work) && !(work->holds_lane && queue_lane_has_older(work)))
+		grant(fcinfo, entry, duration, settle);
 	locks_release(&tag, ExclusiveLock);
 }
 
@@ -81,8 +82,8 @@ idempotency_take_key(PG_FUNCTION_ARGS)
 
 	if (is_takeable(&entry, state, settle))
 	{
-		if (!settle && entry.work.lane != NULL)
-			grant_in_lane(fcinfo, &entry, duration);
+		if (entry.work.lane != NULL)
+			grant_in_lane(fcinfo, &entry, duration, settle);
 		else
 			grant(fcinfo, &entry, duration, settle);
 	}

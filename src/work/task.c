@@ -130,14 +130,14 @@ was_granted(const WorkRow *task)
 }
 
 static void
-move_run_at(WorkRow *task, TimestampTz run_at)
+move_run_at(WorkRow *task, TimestampTz run_at, TimestampTz now)
 {
-	/* Until its first attempt, it is as if the task had been submitted with this run_at. */
+	/* Until its first attempt, a task's age and deadline move too.  Backdating must not stop it. */
 	if (!was_granted(task))
 	{
 		task->first_due = run_at;
 		if (task->deadline != NULL)
-			task->deadline_at = span_after(run_at, task->deadline);
+			task->deadline_at = span_after(Max(run_at, now), task->deadline);
 	}
 	task->first_due = Min(task->first_due, run_at);
 	task->run_at = run_at;
@@ -181,7 +181,7 @@ idempotency_reschedule(PG_FUNCTION_ARGS)
 	if (priority >= 0)
 		work->priority = priority;
 	if (run_at != NEVER)
-		move_run_at(work, run_at);
+		move_run_at(work, run_at, entry.now);
 	if (!lane_park(&entry))
 		work_save(&entry);
 	lane_unlock_task(&entry);

@@ -24,7 +24,7 @@ my ($LEASE, $DEADLINE, $DEFAULT_TTL) = (2, 9, 168);
 #   state, request, run, attempt, steps, fence, holder, error, result, reason
 #   task, stop (on_lapse), max_attempts, ttl, failure_ttl, spent_ttl    as it was given them
 #   until (undef once released), due, deadline, unknown_at, ends (its ttl)    times
-#   doubtful (unknown once it lapses), settling, kept (its request), uncommitted, redacted
+#   doubtful (unknown once it lapses), settling, granted (ever), kept (its request), uncommitted, redacted
 my ($key, $policy, $now, @fences, %runs, @undo, %seen);
 my $values = 0;
 
@@ -127,7 +127,7 @@ sub grant
 	return 'a new run' if !$key->{run} && $runs{$run}++;
 	push @fences, $fence;
 	$key->{run} //= $run;
-	change(state => 'running', fence => $fence, until => $now + $LEASE, due => $now, holder => undef);
+	change(state => 'running', fence => $fence, until => $now + $LEASE, due => $now, holder => undef, granted => 1);
 	change(attempt => $key->{attempt} + 1, doubtful => $key->{stop}, settling => 0, %changes);
 	start_retry_clock() unless $key->{unknown_at};
 	return grant_text();
@@ -278,6 +278,20 @@ sub cancel
 	return ($got, 'true');
 }
 
+sub reschedule
+{
+	my ($delay, $request) = (pick(undef, 0, 2, 4), pick(undef, undef, 1, 1, 2));
+	my $got = call("reschedule('$scope', 'k', run_at => clock_timestamp() + ${\ hours($delay)}::interval, "
+		  . 'request => ' . ($request ? "'$request'" : 'NULL') . ')');
+
+	return ($got, 'false') if !state_is('queued') || $key->{granted} && $request && $request != $key->{request};
+	change(request => $request) if $request;
+	return ($got, 'true') unless defined $delay;
+	change(due => $now + $delay, until => undef);
+	change(deadline => $key->{due} + $DEADLINE) if $key->{deadline} && !$key->{granted};
+	return ($got, 'true');
+}
+
 sub retry
 {
 	my $got = call("retry('$scope', 'k')");
@@ -424,6 +438,7 @@ my %moves = (
 	abandon => \&abandon,
 	cancel => \&cancel,
 	retry => \&retry,
+	reschedule => \&reschedule,
 	redact => \&redact,
 	set_ttl => \&set_ttl,
 	forget => sub { forget("forget('$scope', 'k')", 'false', 'true') },
@@ -439,7 +454,7 @@ my %not_for = (lease => qr/^(?:submit|take|report|poll|cancel|retry)$/, task => 
 # Half of the moves are chosen for the key's state, or few keys would get far.
 my %apt = (
 	missing => [qw(lease lease submit submit configure)],
-	queued => [qw(take take take_key wait)],
+	queued => [qw(take take take_key reschedule wait)],
 	lapsed => [qw(lease take_key wait wait)],
 	running => [qw(checkpoint checkpoint release release wait wait wait complete fail poll)],
 	unknown => [qw(settle settle release)],
@@ -523,7 +538,8 @@ my @wanted = (
 		'settle: unknown to running', 'abandon: running to missing', 'redact: completed to spent',
 		'purge: spent to spent', 'set_ttl: completed to completed', 'fails: failed'),
 	(map { "lease $_" } 'wait: lapsed to unknown', 'wait: lapsed to spent', 'take_key: lapsed to running'),
-	(map { "task $_" } 'wait: queued to unknown', 'take_key: queued to running', 'retry: failed to queued'),
+	(map { "task $_" } 'wait: queued to unknown', 'take_key: queued to running', 'retry: failed to queued',
+		'reschedule: queued to queued'),
 	(map { "task fails: $_" } qw(max_attempts deadline cancelled)));
 is(join(', ', grep { !$seen{$_} } @wanted), '', 'the moves reached every transition that a policy adds');
 
