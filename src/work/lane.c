@@ -192,16 +192,24 @@ lane_advance(Lane lane, int limit)
 	return waking.removed;
 }
 
-/* It notifies even if the lane looks empty, since a task may join it before this commits. */
+/*
+ * lane_advance after a call has freed the lane.  Workers hear of it even if the lane looks empty,
+ * since a task may join it before this commits.
+ */
+static void
+advance_and_notify(const WorkRow *task, int limit)
+{
+	(void) wake_first(lane_of(task), (Waking){.limit = limit, .notifies = true});
+	follow_rule(lane_of(task));
+	notify_workers(task->id.scope);
+}
+
 void
 lane_unlock_task(Entry *entry)
 {
 	store_unlock(entry);
 	if (entry->work.lane != NULL && !entry->work.holds_lane && walk_is_possible())
-	{
-		(void) lane_advance(lane_of(&entry->work), STOPPED_PER_CALL);
-		notify_workers(entry->id.scope);
-	}
+		advance_and_notify(&entry->work, STOPPED_PER_CALL);
 }
 
 /* The lock keeps two transactions from deleting one row, where the second would have to wait. */
@@ -263,12 +271,10 @@ lane_after_delete(const WorkRow *task)
 		return;
 
 	/* No other task is removed here, so that purge and forget_scope count each one they find. */
-	if (task->stage != STAGE_FAILED)
-	{
+	if (GetCurrentTimestamp() >= task->stops_at)
 		(void) lane_advance(lane, 0);
-		if (GetCurrentTimestamp() < task->stops_at)
-			notify_workers(task->id.scope);
-	}
+	else if (task->stage != STAGE_FAILED)
+		advance_and_notify(task, 0);
 	erase_if_empty(lane);
 }
 

@@ -56,6 +56,9 @@ sends("SELECT submit('mail', 'third', lane => 'l')", $queued, 'a third task');
 sends("SELECT take_key('mail', 'next', '1 us'); SELECT take('mail', '1 hour', 9)", '', 'a task that time has stopped sends nothing');
 sends("SELECT complete('mail', 'third', '1', fence('third'))",
 	"$queued $finished", "a lane's last task notifies workers too, as another may join before it commits");
+sends("SELECT submit('other', 'p', queue => 'mix', lane => 'l'), submit('mail', 'q', queue => 'mix', lane => 'l')",
+	$queued, 'two scopes share a lane');
+sends("SELECT cancel('other', 'p')", $queued, "the next task's own policy announces it");
 
 sends("BEGIN; SELECT submit('mail', 'x'); ROLLBACK", '', 'a rollback sends nothing');
 sends("BEGIN; SELECT submit('mail', 'x'); SAVEPOINT s; SELECT submit('mail', 'y'), cancel('mail', 'x'); ROLLBACK TO s; COMMIT",
