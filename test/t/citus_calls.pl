@@ -156,4 +156,10 @@ for my $session ($owner, Session->new($workers[0]))
 is($owner->ask(q{SELECT count(*) FROM keys WHERE scope IN ('tasks', 'strict', 'two', 'pushed')}),
 	0, 'refused calls record nothing');
 
+is($owner->ask(q{SELECT reschedule('tasks', 't', 1); SELECT count(*) FROM queues}), 'f 0', 'there is no task to change or count');
+$owner->query(q{SELECT configure('heard', notify => true); LISTEN idempotency_results});
+my $fence = $owner->query(q{SELECT fence FROM lease('heard', 'k', '1 hour')});
+like($owner->query("SELECT complete('heard', 'k', '1', $fence)"),
+	qr/"idempotency_results" with payload "heard"/, 'a finished lease notifies on the node of the call');
+
 done_testing();
