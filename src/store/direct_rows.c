@@ -30,11 +30,27 @@ typedef struct TableWriter
 
 static TableWriter kept_writers[TABLE_COUNT];
 
+/* A scan tests a whole page of entries at once, and texteq would look the collation up for each. */
+static Datum
+same_bytes(PG_FUNCTION_ARGS)
+{
+	const text *a = PG_GETARG_TEXT_PP(0);
+	const text *b = PG_GETARG_TEXT_PP(1);
+
+	PG_RETURN_BOOL(VARSIZE_ANY_EXHDR(a) == VARSIZE_ANY_EXHDR(b) &&
+				   memcmp(VARDATA_ANY(a), VARDATA_ANY(b), VARSIZE_ANY_EXHDR(a)) == 0);
+}
+
 void
 bound_text_equal(ScanKey bound, AttrNumber column, const text *value)
 {
-	ScanKeyEntryInitialize(bound, 0, column, BTEqualStrategyNumber, InvalidOid, C_COLLATION_OID,
-						   F_TEXTEQ, PointerGetDatum(value));
+	static FmgrInfo equals = {.fn_addr = same_bytes,
+							  .fn_oid = F_TEXTEQ,
+							  .fn_nargs = 2,
+							  .fn_strict = true};
+
+	ScanKeyEntryInitializeWithInfo(bound, 0, column, BTEqualStrategyNumber, InvalidOid,
+								   C_COLLATION_OID, &equals, PointerGetDatum(value));
 }
 
 static Found
