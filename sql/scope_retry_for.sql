@@ -57,6 +57,13 @@ SELECT count(*) FROM take('rf/s', '21 hours');
 CALL pg_temp.pass('rf/s', '22 hours');
 SELECT pg_temp.states('rf/s'), pg_temp.taken('rf/s'), pg_temp.states('rf/s');
 
+-- A renewal cannot pass the deadline, but nor does it stop a task that is unknown.
+SELECT FROM submit('rf/r', 'k', deadline => '1 hour');
+SELECT fence FROM take('rf/r', '30 hours') \gset
+CALL pg_temp.pass('rf/r', '21 hours');
+SELECT release('rf/r', 'k', :fence), pg_temp.states('rf/r');
+SELECT (renew('rf/r', 'k', :fence, '1 hour')).preempted, pg_temp.states('rf/r');
+
 -- Forever only keeps unfinished keys from expiring.
 SELECT configure('rf', ttl => '1 hour', retry_for => '1000 years');
 SELECT claimed FROM lease('rf/f', 'a', '1 hour');

@@ -121,6 +121,11 @@ idempotency_renew(PG_FUNCTION_ARGS)
 	latest = work->deadline_at;
 	if (work->lease_until != NEVER)
 		latest = Max(latest, work->lease_until);
+
+	/* Ending the lease before retry_for did would turn a task that is unknown into a stopped one.
+	 */
+	if (work->unknown_at <= entry.now)
+		latest = Max(latest, work->unknown_at);
 	work->lease_until = Min(work_lease_end(entry.now, duration), latest);
 	work->preempted = outlook_preempts(work, entry.now);
 	work_save(&entry);
