@@ -17,13 +17,17 @@ PREVIOUS = 0.1.0
 CREATE_SQL = $(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = $(EXTENSION)--$(PREVIOUS)--$(EXTVERSION).sql
 
+# The plain-SQL edition: see src/plain/README.md. A part may use only those before it.
+PLAIN_SQL = $(EXTENSION)-sql--$(EXTVERSION).sql
+PLAIN_PARTS = install common digest store keys lookup stream values execute target increment events put work admin
+
 MODULE_big = $(EXTENSION)
 OBJS = $(SOURCES:.c=.o)
 DATA = $(call files,src/released/*.sql)
 DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
 EMBEDDED = $(patsubst %.pgsql,%.inc,$(call files,src/*/*.pgsql))
 PG_CPPFLAGS = -I$(ROOT)src -Isrc
-EXTRA_CLEAN = build $(EMBEDDED)
+EXTRA_CLEAN = build $(EMBEDDED) $(PLAIN_SQL)
 
 # All of a server's libraries share one namespace, where ours could stand in for another's function.
 PG_CFLAGS = -fvisibility=hidden
@@ -43,9 +47,18 @@ PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifdef PGXS
 include $(PGXS)
 else
-all install installcheck clean:
-	$(error "$(PG_CONFIG) --pgxs" found nothing: install postgresql-server-dev-all, or set PG_CONFIG)
+NO_PGXS = "$(PG_CONFIG) --pgxs" found nothing: install postgresql-server-dev-all, or set PG_CONFIG
+all:
+	@echo 'Built only $(PLAIN_SQL). For the extension, $(NO_PGXS)' >&2
+install installcheck clean:
+	$(error $(NO_PGXS))
 endif
+
+.PHONY: plain
+all plain: $(PLAIN_SQL)
+
+$(PLAIN_SQL): src/plain/build.pl $(PLAIN_PARTS:%=src/plain/%.sql) src/update.sql $(TABLES) $(DECLARATIONS)
+	perl $< $(EXTVERSION) $(filter-out $<,$^) > $@.new && mv $@.new $@
 
 $(OBJS): $(call files,src/*.h) $(call files,src/*/*.h) $(EMBEDDED)
 
