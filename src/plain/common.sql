@@ -1,10 +1,14 @@
 -- Arguments, times and errors.
 
--- RAISE itself refuses a detail that is NULL.
+-- RAISE itself refuses a detail or a hint that is NULL.
 CREATE FUNCTION idempotency._raise(code text, message text, hint text, detail text = NULL) RETURNS void AS $$
 BEGIN
-    IF detail IS NULL THEN
+    IF detail IS NULL AND hint IS NULL THEN
+        RAISE USING ERRCODE = code, MESSAGE = message;
+    ELSIF detail IS NULL THEN
         RAISE USING ERRCODE = code, MESSAGE = message, HINT = hint;
+    ELSIF hint IS NULL THEN
+        RAISE USING ERRCODE = code, MESSAGE = message, DETAIL = detail;
     END IF;
     RAISE USING ERRCODE = code, MESSAGE = message, HINT = hint, DETAIL = detail;
 END $$;

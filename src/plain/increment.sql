@@ -42,12 +42,15 @@ RETURN CASE WHEN type = 'money'::regtype AND jsonb_typeof(value) = 'string' AND 
 -- An event's deltas, checked, as JSON numbers.
 CREATE FUNCTION idempotency._read_deltas(t jsonb, deltas jsonb, place text) RETURNS jsonb STRICT AS $$
 DECLARE
+    names constant text[] := idempotency._columns(t, idempotency._members(deltas), place);
     name text;
     given jsonb;
     base record;
     amount numeric;
+    detail text;
+    hint text;
 BEGIN
-    FOREACH name IN ARRAY idempotency._columns(t, idempotency._members(deltas), place) LOOP
+    FOREACH name IN ARRAY names LOOP
         given := deltas -> name;
         base := idempotency._counter_type(t, name);
         IF jsonb_typeof(given) NOT IN ('number', 'string') THEN
@@ -70,6 +73,9 @@ BEGIN
         deltas := deltas || jsonb_build_object(name, amount);
     END LOOP;
     RETURN deltas;
+EXCEPTION WHEN data_exception OR datatype_mismatch THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    PERFORM idempotency._blame(name, place, SQLSTATE, SQLERRM, detail, hint);
 END $$;
 
 -- What a counter of a new row starts from: the default of its column, or else of its domain.
@@ -173,13 +179,13 @@ BEGIN
     FOR i IN 1 .. cardinality(events) LOOP
         event := events[i];
         suffix := concat(' of ' || (event ->> 'place'));
-        event := event || jsonb_build_object('match', idempotency._read_row(
-            t, event -> 'match', 'match' || suffix, idempotency._members(event -> 'match')));
+        event := event || jsonb_build_object('match', (idempotency._read_row(
+            t, event -> 'match', 'match' || suffix, idempotency._members(event -> 'match'))).given);
         FOREACH part IN ARRAY '{deltas,min,max}'::text[] LOOP
             CONTINUE WHEN NOT event ? part;
             event := event || jsonb_build_object(part, CASE part
                 WHEN 'deltas' THEN idempotency._read_deltas(t, event -> part, part || suffix)
-                ELSE idempotency._read_row(t, event -> part, part || suffix, idempotency._members(event -> part)) END);
+                ELSE (idempotency._read_row(t, event -> part, part || suffix, '{}')).given END);
             FOREACH name IN ARRAY idempotency._members(event -> part) LOOP
                 IF event -> 'match' ? name THEN
                     RAISE invalid_parameter_value USING
@@ -189,8 +195,11 @@ BEGIN
                     RAISE invalid_parameter_value USING
                         MESSAGE = format('column %I is in %s, but this call also has it in "%s"', name, part || suffix, operations ->> name),
                         HINT = 'Use one operation for a column in one call.';
+                ELSIF event -> part -> name = 'null' THEN
+                    PERFORM idempotency._blame(name, part || suffix, '22004', 'the value must not be null', NULL,
+                                               'Pass a value, or leave the column out.');
                 ELSIF part <> 'deltas' AND NOT operations ? name THEN
-                    PERFORM idempotency._require_order(t, name);
+                    PERFORM idempotency._require_order(t, name, part || suffix);
                 END IF;
                 operations := operations || jsonb_build_object(name, part);
             END LOOP;
@@ -218,10 +227,10 @@ BEGIN
     RETURN events;
 END $$;
 
-CREATE FUNCTION idempotency._require_order(t jsonb, name text) RETURNS void AS $$
+CREATE FUNCTION idempotency._require_order(t jsonb, name text, place text) RETURNS void AS $$
 BEGIN
     PERFORM idempotency._run(t, format('SELECT NULL FROM %s WHERE false ORDER BY g.%I', idempotency._given(t, ARRAY[name]), name));
 EXCEPTION WHEN undefined_function THEN
-    RAISE datatype_mismatch USING MESSAGE = format('type %s has no order', (t #>> ARRAY['columns', name, 'type'])::oid::regtype),
-        HINT = 'Use min and max on a column whose values can be sorted.';
+    PERFORM idempotency._blame(name, place, '42804', format('type %s has no order', (t #>> ARRAY['columns', name, 'type'])::oid::regtype),
+                               NULL, 'Use min and max on a column whose values can be sorted.');
 END $$;

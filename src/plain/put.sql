@@ -116,9 +116,9 @@ BEGIN
     -- What an older rival says of a generated column says nothing of the merged row.
     FOREACH name IN ARRAY generated LOOP
         IF cardinality(rivals) = 1 AND merged -> 'shown' -> name <> stored -> name THEN
-            RAISE generated_always USING MESSAGE = format('column "%s" of table "%s" is generated', name, t ->> 'label'),
-                DETAIL = format('It is %s in %s, but comes to %s.', merged -> 'shown' -> name, merged ->> 'place', stored -> name),
-                HINT = 'Leave the column out.';
+            RAISE generated_always USING MESSAGE = format('column "%s" in %s is a generated column', name, merged ->> 'place'),
+                DETAIL = format('It is given as %s, but comes to %s.', merged -> 'shown' -> name, stored -> name),
+                HINT = 'Leave it out.';
         END IF;
     END LOOP;
     RETURN CASE WHEN created THEN 'inserted' WHEN changed = '{}' THEN 'unchanged' ELSE 'updated' END;
@@ -140,6 +140,7 @@ DECLARE
     t jsonb;
     u jsonb;
     one_row jsonb;
+    shown jsonb;
     place text;
     all_rows jsonb[] := '{}';
     rivals jsonb[] := '{}';
@@ -156,15 +157,15 @@ BEGIN
     version := idempotency._column_list(t, version, 'version');
     on_tie := idempotency._option(on_tie, 'on_tie', 'error', 'keep', 'overwrite');
     IF jsonb_typeof(given) <> 'object' THEN
-        PERFORM idempotency._check_json(given, 'array', 'rows', 'one row as an object keyed by column name, or an array of them');
+        PERFORM idempotency._check_json(given, 'array', 'rows', 'an array of objects keyed by column name');
     END IF;
 
     FOR one_row IN SELECT jsonb_array_elements('[]' || given) LOOP
-        place := CASE jsonb_typeof(given) WHEN 'object' THEN 'the row' ELSE 'row ' || cardinality(rivals) + 1 END;
+        place := 'row ' || cardinality(rivals) + 1;
         PERFORM idempotency._check_json(one_row, 'object', place, may_be_empty => true);
-        one_row := idempotency._read_row(t, one_row, place, key_columns || version);
+        SELECT * INTO one_row, shown FROM idempotency._read_row(t, one_row, place, key_columns || version);
         all_rows := all_rows || one_row;
-        rivals := rivals || jsonb_build_object('given', one_row, 'shown', idempotency._as_stored(t, one_row), 'place', place);
+        rivals := rivals || jsonb_build_object('given', one_row, 'shown', shown, 'place', place);
     END LOOP;
 
     -- In key order, so that two calls cannot deadlock.

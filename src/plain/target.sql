@@ -99,14 +99,36 @@ BEGIN
     RETURN ARRAY(SELECT g.name FROM unnest(names) AS g (name) GROUP BY 1 ORDER BY t #> ARRAY['columns', g.name, 'number']);
 END $$;
 
--- A caller's row, ready for _given.  The columns in "required" must have a value.
-CREATE FUNCTION idempotency._read_row(t jsonb, given jsonb, place text, required text[] = '{}') RETURNS jsonb AS $$
-DECLARE
-    name text;
+-- A row as the table would give it back, so that it can be compared with a stored one.
+CREATE FUNCTION idempotency._as_stored(t jsonb, given jsonb) RETURNS jsonb STRICT
+RETURN idempotency._run(t, 'SELECT idempotency._json(g.*) FROM ' || idempotency._given(t, idempotency._members(given)), given);
+
+-- Raises an error again with its column in the message, since many clients show nothing else.
+CREATE FUNCTION idempotency._blame(name text, place text, code text, message text, detail text, hint text) RETURNS void AS $$
 BEGIN
-    FOREACH name IN ARRAY idempotency._columns(t, idempotency._members(given), place) LOOP
-        given := given || jsonb_build_object(name, idempotency._readable(given -> name, (t #>> ARRAY['columns', name, 'type'])::oid));
-    END LOOP;
+    PERFORM idempotency._raise(code, format('column "%s" in %s: %s', name, place, message), nullif(hint, ''), nullif(detail, ''));
+END $$;
+
+-- A caller's row, ready for _given, and the same by _as_stored.  The columns in "required" must have a value.
+CREATE FUNCTION idempotency._read_row(t jsonb, INOUT given jsonb, place text, required text[], OUT shown jsonb) AS $$
+DECLARE
+    names constant text[] := idempotency._columns(t, idempotency._members(given), place);
+    name text;
+    detail text;
+    hint text;
+BEGIN
+    BEGIN
+        FOREACH name IN ARRAY names LOOP
+            given := given || jsonb_build_object(name, idempotency._readable(given -> name, (t #>> ARRAY['columns', name, 'type'])::oid));
+        END LOOP;
+        shown := idempotency._as_stored(t, nullif(given, '{}'));
+    EXCEPTION WHEN data_exception OR integrity_constraint_violation OR undefined_column THEN
+        IF cardinality(names) > 1 THEN
+            PERFORM idempotency._read_row(t, idempotency._only(given, ARRAY[c]), place, '{}') FROM unnest(names) AS c;
+        END IF;
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+        PERFORM idempotency._blame(name, place, SQLSTATE, SQLERRM, detail, hint);
+    END;
     FOREACH name IN ARRAY required LOOP
         IF NOT given ? name THEN
             RAISE null_value_not_allowed USING MESSAGE = format('column "%s" is missing from %s', name, place),
@@ -116,12 +138,7 @@ BEGIN
                 HINT = 'Give it a value: null identifies no row and no version.';
         END IF;
     END LOOP;
-    RETURN given;
 END $$;
-
--- A row as the table would give it back, so that it can be compared with a stored one.
-CREATE FUNCTION idempotency._as_stored(t jsonb, given jsonb) RETURNS jsonb STRICT
-RETURN idempotency._run(t, 'SELECT idempotency._json(g.*) FROM ' || idempotency._given(t, idempotency._members(given)), given);
 
 -- Each row's rank, from 1, in the order of these columns' types.  Equal rows share one, and NULL is lowest.
 CREATE FUNCTION idempotency._ranks(t jsonb, names text[], given jsonb[]) RETURNS integer[] AS $$
@@ -197,7 +214,8 @@ BEGIN
         MESSAGE = format('could not %s row %s of table "%s"', verb, idempotency._describe(t, u, given), t ->> 'label'),
         DETAIL = CASE WHEN hidden THEN 'Row-level security or a trigger kept the statement from it.'
                       ELSE 'A trigger or rule skipped it.' END,
-        HINT = '@SKIPHINT@';
+        HINT = CASE WHEN hidden THEN 'Check the table''s policies for this role.'
+                    ELSE 'Make the trigger return the row, or raise an error of its own.' END;
 END $$;
 
 -- Creates a row that _lock_row did not find, and returns these columns of it.  If another transaction
