@@ -78,7 +78,7 @@ EXCEPTION WHEN data_exception OR datatype_mismatch THEN
     PERFORM idempotency._blame(name, place, SQLSTATE, SQLERRM, detail, hint);
 END $$;
 
--- What a counter of a new row starts from: the default of its column, or else of its domain.
+-- The default of a column, or else of its domain.
 CREATE FUNCTION idempotency._default(t jsonb, name text) RETURNS jsonb AS $$
 DECLARE
     -- It is printed under the search_path that it then runs under.
@@ -88,7 +88,7 @@ DECLARE
         ' WHERE adrelid OPERATOR(pg_catalog.=) %L AND adnum OPERATOR(pg_catalog.=) %L), '
         '(SELECT pg_catalog.pg_get_expr(typdefaultbin, 0) FROM pg_catalog.pg_type WHERE oid OPERATOR(pg_catalog.=) %L)))',
         t ->> 'oid', t #>> ARRAY['columns', name, 'number'], t #>> ARRAY['columns', name, 'type'])) ->> 0;
-    base constant record := idempotency._counter_type(t, name);
+    base constant record := idempotency._base_type((t #>> ARRAY['columns', name, 'type'])::oid, (t #> ARRAY['columns', name, 'typmod'])::integer);
 BEGIN
     IF expression IS NULL OR (t #> ARRAY['columns', name, 'generated'])::boolean THEN
         RETURN NULL;
@@ -101,6 +101,7 @@ CREATE FUNCTION idempotency._tally(t jsonb, events jsonb[], stored jsonb) RETURN
 DECLARE
     changed record;
     base record;
+    start jsonb;
     candidates jsonb[];
     ranks integer[];
     best integer;
@@ -118,8 +119,10 @@ BEGIN
             tally := tally || jsonb_build_object(changed.name, idempotency._exactly(changed.total + coalesce(idempotency._amount(
                 coalesce(stored -> changed.name, idempotency._default(t, changed.name)), base.type), 0), base.type, base.typmod));
         ELSE
-            -- The stored value goes first, since a tie keeps it.
-            candidates := CASE WHEN stored -> changed.name <> 'null' THEN ARRAY[stored] END || changed.operands;
+            -- A new row is as its first event would make it.  Its value goes first, since a tie keeps that.
+            start := CASE WHEN stored IS NOT NULL THEN stored -> changed.name
+                          WHEN events[1] -> changed.part -> changed.name IS NULL THEN idempotency._default(t, changed.name) END;
+            candidates := CASE WHEN start <> 'null' THEN ARRAY[jsonb_build_object(changed.name, start)] END || changed.operands;
             ranks := idempotency._ranks(t, ARRAY[changed.name], candidates);
             best := array_position(ranks, CASE changed.part WHEN 'min' THEN 1 ELSE (SELECT max(r) FROM unnest(ranks) AS r) END);
             tally := tally || jsonb_build_object(changed.name, candidates[best] -> changed.name);

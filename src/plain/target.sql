@@ -159,8 +159,9 @@ DECLARE
     u jsonb;
 BEGIN
     SELECT jsonb_build_object('columns', array_agg(a.attname ORDER BY k.n), 'matches', string_agg(
-               format('t.%1$I OPERATOR(%2$s.%3$s) g.%1$I%4$s', a.attname, o.oprnamespace::regnamespace, o.oprname,
-                      idempotency._collate(k.collation_id)), ' AND '))
+               format('t.%1$I::%5$s OPERATOR(%2$s.%3$s) g.%1$I::%5$s%4$s', a.attname, o.oprnamespace::regnamespace, o.oprname,
+                      idempotency._collate(k.collation_id),
+                      idempotency._type_name((idempotency._base_type(a.atttypid, -1)).type, -1)), ' AND '))
     INTO u
     FROM pg_index AS i
     CROSS JOIN unnest(i.indkey::smallint[], i.indclass::oid[], i.indcollation::oid[]) WITH ORDINALITY AS k (number, class, collation_id, n)
@@ -199,17 +200,14 @@ CREATE FUNCTION idempotency._lock_row(t jsonb, u jsonb, given jsonb, names text[
 RETURN idempotency._run(t, format('SELECT %s FROM %s AS t, %s WHERE %s FOR NO KEY UPDATE OF t', idempotency._shown(names),
                                   t ->> 'sql', idempotency._given(t, idempotency._key_columns(u)), u ->> 'matches'), given);
 
+-- Whether a recent transaction is still open, given the low 32 bits of its id.
+CREATE FUNCTION idempotency._is_uncommitted(short_id bigint) RETURNS boolean STRICT
+RETURN txid_status(txid_current() + (short_id - txid_current())::bit(32)::integer) = 'in progress';
+
 CREATE FUNCTION idempotency._refuse_skipped(t jsonb, u jsonb, given jsonb, verb text) RETURNS void AS $$
 DECLARE
-    target constant oid := t ->> 'oid';
-    hidden constant boolean := row_security_active(target);
+    hidden constant boolean := row_security_active((t ->> 'oid')::oid);
 BEGIN
-    IF NOT hidden AND NOT EXISTS (
-        SELECT FROM pg_trigger AS g WHERE NOT g.tgisinternal
-          AND (g.tgrelid = target OR g.tgrelid IN (SELECT p.relid FROM pg_partition_tree(target) AS p))) THEN
-        RAISE serialization_failure USING HINT = 'Retry the transaction.',
-            MESSAGE = format('row %s of table "%s" was created and deleted during the call', idempotency._describe(t, u, given), t ->> 'label');
-    END IF;
     RAISE USING ERRCODE = CASE WHEN hidden THEN '42501' ELSE '09000' END,
         MESSAGE = format('could not %s row %s of table "%s"', verb, idempotency._describe(t, u, given), t ->> 'label'),
         DETAIL = CASE WHEN hidden THEN 'Row-level security or a trigger kept the statement from it.'
@@ -219,12 +217,16 @@ BEGIN
 END $$;
 
 -- Creates a row that _lock_row did not find, and returns these columns of it.  If another transaction
--- was first, it locks and returns that row instead.  The insert is never sent again: a trigger that
--- returns NULL looks like a conflict, but may have stored the row elsewhere.
+-- was first, it locks and returns that row instead.
+--
+-- A trigger that returns NULL looks like a conflict, but may have stored the row itself.  So the insert
+-- is never sent again, and a row that this transaction wrote meanwhile is not taken for another's.
 CREATE FUNCTION idempotency._insert_row(t jsonb, u jsonb, given jsonb, names text[], OUT created boolean, OUT stored jsonb) AS $$
 DECLARE
+    target constant oid := t ->> 'oid';
     key constant text[] := idempotency._key_columns(u);
     written constant text[] := idempotency._members(given);
+    has_triggers boolean;
 BEGIN
     stored := idempotency._run(t, format(
         'INSERT INTO %s AS t (%s) %s SELECT %s FROM %s ON CONFLICT (%s) DO NOTHING RETURNING %s',
@@ -235,10 +237,16 @@ BEGIN
         idempotency._shown(names)), given);
     created := stored IS NOT NULL;
     IF NOT created THEN
-        stored := idempotency._lock_row(t, u, given, names);
-        IF stored IS NULL THEN
-            PERFORM idempotency._refuse_skipped(t, u, given, 'insert');
+        has_triggers := EXISTS (SELECT FROM pg_trigger AS g WHERE g.tgtype & 7 = 7   -- BEFORE INSERT, for each row
+                                AND (g.tgrelid = target OR g.tgrelid IN (SELECT p.relid FROM pg_partition_tree(target) AS p)));
+        stored := idempotency._lock_row(t, u, given, names || CASE WHEN has_triggers THEN '{xmin}'::text[] END);
+        IF stored IS NULL AND NOT has_triggers AND NOT row_security_active(target) THEN
+            RAISE serialization_failure USING HINT = 'Retry the transaction.', MESSAGE = format(
+                'row %s of table "%s" was created and deleted during the call', idempotency._describe(t, u, given), t ->> 'label');
+        ELSIF stored IS NULL OR idempotency._is_uncommitted((stored ->> 'xmin')::bigint) THEN
+            PERFORM idempotency._refuse_skipped(t, u, given, 'write');
         END IF;
+        stored := stored - 'xmin';
     ELSIF idempotency._ranks(t, key, ARRAY[given, stored]) <> '{1,1}' THEN
         RAISE triggered_data_change_violation USING
             MESSAGE = format('a trigger changed the key of a new row in table "%s"', t ->> 'label'),

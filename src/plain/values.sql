@@ -25,53 +25,75 @@ BEGIN
             FROM pg_type AS t WHERE t.oid = type);
 END $$;
 
--- Prepares a value for jsonb_to_record, which would refuse 7.0 as an integer, read a Unix time as
--- a date in the far future, and drop a field that a composite type lacks.
-CREATE FUNCTION idempotency._readable(value jsonb, type oid) RETURNS jsonb STABLE STRICT AS $$
+-- A literal, as an element of an array or a field of a composite value.
+CREATE FUNCTION idempotency._quoted(literal text) RETURNS text IMMUTABLE
+RETURN '"' || replace(replace(literal, E'\\', E'\\\\'), '"', E'\\"') || '"';
+
+-- The text that a type's input function is given for a JSON value, or NULL for JSON's null.
+CREATE FUNCTION idempotency._literal(value jsonb, type oid) RETURNS text STABLE AS $$
 DECLARE
-    kind constant text := jsonb_typeof(value);
+    kind constant text := jsonb_typeof(nullif(value, 'null'));
     base record;
     has_date boolean;
+    nests boolean;
     unknown_field text;
 BEGIN
     SELECT t.oid::regtype AS name, t.typtype, t.typcategory, t.typelem, t.typrelid, t.typbasetype INTO base
     FROM pg_type AS t WHERE t.oid = type;
     has_date := base.name = ANY ('{date,timestamp,timestamptz}'::regtype[]);
-    IF base.typtype = 'd' THEN
-        RETURN idempotency._readable(value, base.typbasetype);
+    IF kind IS NULL THEN
+        RETURN NULL;
+    ELSIF base.typtype = 'd' THEN
+        RETURN idempotency._literal(value, base.typbasetype);
+    ELSIF base.name = ANY ('{json,jsonb}'::regtype[]) THEN
+        RETURN value::text;
     ELSIF kind = 'number' AND base.name = ANY ('{smallint,integer,bigint}'::regtype[]) AND min_scale(value::numeric) = 0 THEN
-        RETURN CASE base.name WHEN 'smallint'::regtype THEN to_jsonb(value::smallint)
-                              WHEN 'integer'::regtype THEN to_jsonb(value::integer) ELSE to_jsonb(value::bigint) END;
-    ELSIF (has_date OR base.name = ANY ('{time,timetz}'::regtype[])) AND value::text ~ (CASE
-              WHEN kind <> 'number' THEN '^([[:space:]"]|[\\][tnr"])*[0-9]{9}'
-              WHEN has_date THEN '^(?![0-9]{8}$)' ELSE '^(?![0-9]{6}$)' END) THEN
+        RETURN CASE base.name WHEN 'smallint'::regtype THEN value::smallint WHEN 'integer'::regtype THEN value::integer
+                              ELSE value::bigint END;
+
+    -- Dates and times read digits as fields without separators, so a Unix time would be a day in the far future.
+    ELSIF (has_date OR base.name = ANY ('{time,timetz}'::regtype[])) AND value #>> '{}' ~ (CASE
+              WHEN kind <> 'number' THEN '^[[:space:]"]*[0-9]{9}' WHEN has_date THEN '^(?![0-9]{8}$)' ELSE '^(?![0-9]{6}$)' END) THEN
         RAISE invalid_datetime_format USING
-            MESSAGE = format('the number %s is ambiguous as type %s', left(btrim(value #>> '{}'), 40), base.name),
+            MESSAGE = format('the number %s is ambiguous as type %s', left(ltrim(value #>> '{}', E' \t\n\r"'), 40), base.name),
             DETAIL = 'It may count seconds, milliseconds or days, but would be read as a date or time without separators.',
             HINT = CASE WHEN has_date THEN 'Send text such as "2026-07-01T09:30:00Z". In SQL, to_timestamp converts a Unix time.'
                         ELSE 'Send text such as "09:30:00".' END;
     ELSIF kind NOT IN ('array', 'object') OR (base.typcategory <> 'A' AND base.typtype <> 'c') THEN
-        RETURN CASE WHEN kind = 'null' OR base.name = ANY ('{json,jsonb}'::regtype[]) THEN value ELSE to_jsonb(value #>> '{}') END;
+        RETURN value #>> '{}';
     ELSIF (kind = 'array') <> (base.typcategory = 'A') THEN
         RAISE invalid_parameter_value USING MESSAGE = format('JSON %s does not fit type %s', kind, base.name),
             HINT = 'Pass an array for an array type, and an object for a composite type.';
     ELSIF kind = 'array' THEN
-        RETURN (SELECT coalesce(jsonb_agg(idempotency._readable(
-                           e.value, CASE jsonb_typeof(e.value) WHEN 'array' THEN type ELSE base.typelem END) ORDER BY e.n), '[]')
+        -- An inner array is a further dimension, unless the elements' type can take it.
+        SELECT t.typcategory <> 'A' AND t.oid <> ALL ('{json,jsonb}'::regtype[]) INTO nests
+        FROM pg_type AS t WHERE t.oid = (idempotency._base_type(base.typelem, -1)).type;
+        IF nests AND (SELECT count(DISTINCT CASE jsonb_typeof(e) WHEN 'array' THEN jsonb_array_length(e) ELSE -1 END) > 1
+                      FROM jsonb_array_elements(value) AS e) THEN
+            RAISE invalid_parameter_value USING MESSAGE = format('JSON array does not fit an array of %s', base.typelem::regtype),
+                DETAIL = 'Its inner arrays differ in length or depth.', HINT = 'Give every inner array the same number of elements.';
+        END IF;
+        RETURN (SELECT concat('{', string_agg(CASE WHEN nests AND jsonb_typeof(e.value) = 'array' THEN idempotency._literal(e.value, type)
+                                  ELSE coalesce(idempotency._quoted(idempotency._literal(e.value, base.typelem)), 'NULL') END,
+                                  (SELECT t.typdelim::text FROM pg_type AS t WHERE t.oid = base.typelem) ORDER BY e.n), '}')
                 FROM jsonb_array_elements(value) WITH ORDINALITY AS e (value, n));
     END IF;
 
-    SELECT coalesce(jsonb_object_agg(m.key, idempotency._readable(m.value, a.atttypid)), '{}'),
-           min(m.key) FILTER (WHERE a.attnum IS NULL)
-    INTO value, unknown_field
-    FROM jsonb_each(value) AS m
-    LEFT JOIN pg_attribute AS a ON a.attrelid = base.typrelid AND a.attname = m.key AND a.attnum > 0 AND NOT a.attisdropped;
+    unknown_field := (SELECT min(m) FROM jsonb_object_keys(value) AS m WHERE NOT EXISTS (
+        SELECT FROM pg_attribute AS a WHERE a.attrelid = base.typrelid AND a.attname = m AND a.attnum > 0 AND NOT a.attisdropped));
     IF unknown_field IS NOT NULL THEN
         RAISE undefined_column USING MESSAGE = format('type %s has no field "%s"', base.name, left(unknown_field, 128)),
             HINT = 'Name each member exactly as the type names its field.';
     END IF;
-    RETURN value;
+    RETURN (SELECT concat('(', string_agg(concat(idempotency._quoted(idempotency._literal(value -> a.attname::text, a.atttypid))),
+                                          ',' ORDER BY a.attnum), ')')
+            FROM pg_attribute AS a WHERE a.attrelid = base.typrelid AND a.attnum > 0 AND NOT a.attisdropped);
 END $$;
+
+-- A value for jsonb_to_record, which reads a string as a literal, except for the types of JSON.
+CREATE FUNCTION idempotency._readable(value jsonb, type oid) RETURNS jsonb STABLE
+RETURN CASE WHEN (idempotency._base_type(type, -1)).type = ANY ('{json,jsonb}'::regtype[]) THEN value
+            ELSE to_jsonb(idempotency._literal(value, type)) END;
 
 -- Raises 22023 unless a value is a JSON array, or an object that has members.
 CREATE FUNCTION idempotency._check_json(value jsonb, kind text, place text,
