@@ -11,19 +11,21 @@ RETURN CASE jsonb_typeof(value)
     WHEN 'boolean' THEN CASE WHEN value::boolean THEN 't'::bytea ELSE 'f' END
     WHEN 'null' THEN 'z' END;
 
-CREATE FUNCTION idempotency._json_bytes(value jsonb) RETURNS bytea STABLE STRICT AS $$
+-- Fixing search_path is much of the cost of a call.  All this function's callers have fixed it already.
+CREATE FUNCTION idempotency._json_bytes(value jsonb) RETURNS bytea STABLE STRICT INHERIT search_path AS $$
 DECLARE
-    names jsonb;
-    member jsonb;
-    name text;
-    bytes bytea;
+    names pg_catalog.jsonb;
+    member pg_catalog.jsonb;
+    name pg_catalog.text;
+    bytes pg_catalog.bytea;
 BEGIN
-    IF jsonb_typeof(value) = 'array' THEN
+    IF jsonb_typeof(value) <> 'object' THEN
+        IF jsonb_typeof(value) <> 'array' THEN
+            RETURN idempotency._scalar_bytes(value);
+        END IF;
         RETURN (SELECT 'a'::bytea || int4send(count(*)::integer) || coalesce(string_agg(
                     coalesce(idempotency._scalar_bytes(e.value), idempotency._json_bytes(e.value)), '' ORDER BY e.n), '')
                 FROM jsonb_array_elements(value) WITH ORDINALITY AS e (value, n));
-    ELSIF jsonb_typeof(value) <> 'object' THEN
-        RETURN idempotency._scalar_bytes(value);
     END IF;
 
     -- A loop is faster than a query, but copies its bytes for each member, so it is for small objects.

@@ -60,10 +60,12 @@ BEGIN
 END $$;
 
 -- Claims the events' keys, applies those that are new, and finishes their keys.
-CREATE FUNCTION idempotency._increment(path text, scope text, target regclass, events jsonb[], until timestamptz,
-    policy idempotency._policies, create_missing boolean, skips_mismatch boolean)
+CREATE FUNCTION idempotency._increment(path text, scope text, target regclass, events jsonb[], wait interval,
+    ttl interval, create_missing boolean, skips_mismatch boolean)
 RETURNS TABLE (key text, applied boolean, state jsonb, mismatch boolean) AS $$
 DECLARE
+    until constant timestamptz := idempotency._until(wait);
+    policy constant idempotency._policies := idempotency._policy(scope, ttl);
     name constant text[] := idempotency._recorded_name(target);
     given record;
     k idempotency.keys;
@@ -132,7 +134,7 @@ BEGIN
     SELECT i.applied, i.state INTO applied, state FROM idempotency._increment(
         pg_catalog.current_setting('search_path'), scope, target,
         ARRAY[pg_catalog.jsonb_set(idempotency._event(match, deltas), '{key}', pg_catalog.to_jsonb(key))],
-        idempotency._until(wait), idempotency._policy(scope, ttl), create_missing, false) AS i;
+        wait, ttl, create_missing, false) AS i;
 END $$;
 
 CREATE FUNCTION idempotency.increment_batch(...) KEEP search_path AS $$
@@ -140,7 +142,7 @@ BEGIN
     PERFORM idempotency._check_name(scope, 'scope', 255), idempotency._require(target IS NOT NULL, 'target');
     RETURN QUERY SELECT * FROM idempotency._increment(
         pg_catalog.current_setting('search_path'), scope, target, idempotency._events(events, 'event'),
-        idempotency._until(wait), idempotency._policy(scope, ttl), create_missing,
+        wait, ttl, create_missing,
         idempotency._option(on_mismatch, 'on_mismatch', 'error', 'skip') OPERATOR(pg_catalog.=) 'skip');
 END $$;
 

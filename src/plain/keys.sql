@@ -73,11 +73,10 @@ CREATE FUNCTION idempotency._begin(scope text, key text, origin "char", digest u
     until timestamptz, policy idempotency._policies, allows_spent boolean = false, skips_mismatch boolean = false,
     OUT k idempotency.keys) AS $$
 DECLARE
-    now timestamptz := clock_timestamp();
+    now constant timestamptz := clock_timestamp();
     entry record;
     stored idempotency.keys;
     maker text;
-    ignored text;
 BEGIN
     k := ROW(idempotency._after(now, policy.ttl), now, 'p'::"char", origin, digest, scope, key, NULL::jsonb, NULL::bytea,
              NULL::uuid, NULL::bigint, NULL::jsonb, NULL::timestamptz, NULL::timestamptz, NULL::bigint, NULL::jsonb, NULL::jsonb);
@@ -96,7 +95,7 @@ BEGIN
         VALUES (k.expires_at, now, 'p', origin, digest, scope, key, idempotency._mark(txid_current()), k.detail, k.spent_at)
         ON CONFLICT ON CONSTRAINT keys_pkey DO NOTHING;
         IF FOUND THEN
-            ignored := idempotency._count_key(1);
+            PERFORM idempotency._count_key(1);
             RETURN;
         END IF;
     END IF;
@@ -196,13 +195,37 @@ END $$;
 
 CREATE FUNCTION idempotency.claim(...) AS $$
 DECLARE
+    digest constant uuid := idempotency._digest(idempotency._json_bytes(request));
+    nearest text;
+    span interval;
+    is_simple boolean;
+    now timestamptz;
+    expiry timestamptz;
+    mark bigint;
     k idempotency.keys;
 BEGIN
-    IF NOT idempotency._is_id(scope, key) THEN
-        PERFORM idempotency._check_id(scope, key);
+    -- A short cut for the usual first request, with a policy that has at most a ttl.  It does what _begin would.
+    IF wait IS NULL AND idempotency._is_id(scope, key) AND NOT idempotency._is_read_only()
+       AND NOT row_security_active('idempotency._policies'::regclass) THEN
+        SELECT p.scope, p.ttl, num_nonnulls(p.failure_ttl, p.spent_ttl) = 0 AND NOT p.keep_request INTO nearest, span, is_simple
+        FROM idempotency._policies AS p WHERE p.scope <= scope ORDER BY p.scope DESC LIMIT 1;
+        span := idempotency._ttl(ttl, span);
+        IF span > '0' AND (NOT FOUND OR (is_simple AND idempotency._is_within(scope, nearest))) THEN
+            now := clock_timestamp();
+            expiry := idempotency._after(now, span);
+            mark := idempotency._mark(txid_current());
+            INSERT INTO idempotency.keys (expires_at, written_at, state, digest, scope, key, fence)
+            VALUES (expiry, now, 'p', digest, scope, key, mark) ON CONFLICT ON CONSTRAINT keys_pkey DO NOTHING;
+            IF FOUND THEN
+                claimed := idempotency._count_key(1) IS NOT NULL;
+                failed := false;
+                RETURN;
+            END IF;
+        END IF;
     END IF;
-    k := idempotency._begin(scope, key, NULL, idempotency._digest(idempotency._json_bytes(request)), request,
-                            idempotency._until(wait), idempotency._policy(scope, ttl));
+
+    PERFORM idempotency._check_id(scope, key);
+    k := idempotency._begin(scope, key, NULL, digest, request, idempotency._until(wait), idempotency._policy(scope, ttl));
     claimed := k.state = 'p';
     failed := k.state = 'f';
     result := k.result;

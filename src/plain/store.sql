@@ -25,12 +25,12 @@ END $$;
 -- a SECURITY DEFINER function has claimed one.
 CREATE FUNCTION idempotency._refuse_open_claim() RETURNS trigger SECURITY DEFINER SET enable_seqscan = off AS $$
 BEGIN
-    PERFORM FROM idempotency.keys AS k WHERE k.ctid = NEW.ctid;
+    PERFORM FROM idempotency.keys AS k WHERE k.ctid = NEW.ctid AND k.state = 'p';
     IF NOT FOUND THEN
         RETURN NULL;
     ELSIF NEW.work_started_at IS DISTINCT FROM statement_timestamp() AND NOT idempotency._is_read_only() THEN
         SET CONSTRAINTS idempotency.claim_is_finished DEFERRED;
-        UPDATE idempotency.keys AS k SET work_started_at = statement_timestamp() WHERE k.ctid = NEW.ctid;
+        UPDATE idempotency.keys AS k SET work_started_at = statement_timestamp(), origin = k.origin WHERE k.ctid = NEW.ctid;
         IF FOUND THEN
             RETURN NULL;
         END IF;
@@ -42,10 +42,11 @@ BEGIN
 END $$;
 REVOKE ALL ON FUNCTION idempotency._refuse_open_claim FROM PUBLIC;
 
+-- A WHEN clause would be parsed again for each statement.  Finishing a claim leaves "origin" alone instead.
 -- ALWAYS, because session_replication_role = replica turns other triggers off.
 IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'idempotency.keys'::regclass AND tgname = 'claim_is_finished') THEN
-    CREATE CONSTRAINT TRIGGER claim_is_finished AFTER INSERT OR UPDATE ON idempotency.keys INITIALLY DEFERRED
-    FOR EACH ROW WHEN (NEW.state = 'p') EXECUTE FUNCTION idempotency._refuse_open_claim();
+    CREATE CONSTRAINT TRIGGER claim_is_finished AFTER INSERT OR UPDATE OF origin ON idempotency.keys
+    INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION idempotency._refuse_open_claim();
     ALTER TABLE idempotency.keys ENABLE ALWAYS TRIGGER claim_is_finished;
 END IF;
 
@@ -191,6 +192,9 @@ END $$;
 CREATE FUNCTION idempotency._is_within(scope text, outer_scope text) RETURNS boolean IMMUTABLE
 RETURN outer_scope = '' OR starts_with(scope || '/', outer_scope || '/');
 
+CREATE FUNCTION idempotency._ttl(given interval, by_policy interval) RETURNS interval STABLE
+RETURN coalesce(given, by_policy, idempotency._setting('idempotency.ttl')::interval, '7 days');
+
 -- The policy that decides for a scope, with the two ttls that a call gets.
 CREATE FUNCTION idempotency._policy(scope text, ttl interval = NULL, OUT policy idempotency._policies)
 STABLE SET enable_seqscan = off SET row_security = off AS $$
@@ -203,7 +207,7 @@ BEGIN
         EXIT WHEN NOT FOUND OR idempotency._is_within(bound, policy.scope);
         bound := regexp_replace(bound, '/?[^/]*$', '');
     END LOOP;
-    policy.ttl := coalesce(ttl, policy.ttl, idempotency._setting('idempotency.ttl')::interval, '7 days');
+    policy.ttl := idempotency._ttl(ttl, policy.ttl);
     policy.failure_ttl := coalesce(ttl, policy.failure_ttl, policy.ttl);
     IF policy.ttl <= '0' THEN
         PERFORM idempotency._check_duration(policy.ttl, 'ttl');

@@ -180,11 +180,24 @@ BEGIN
             idempotency._check_size(scope, key, 'result', idempotency._size(result) + coalesce(octet_length(body), 0));
 END $$;
 
-CREATE FUNCTION idempotency.complete(...) AS $$
+CREATE FUNCTION idempotency.complete(...) SET enable_seqscan = off AS $$
+DECLARE
+    now constant timestamptz := clock_timestamp();
+    mark constant bigint := idempotency._mark(txid_current_if_assigned());
 BEGIN
-    IF NOT idempotency._is_id(scope, key) OR body IS NOT NULL OR idempotency._size(result) > idempotency._size_limit() THEN
-        PERFORM idempotency._check_outcome(scope, key, result, body);
+    -- A short cut for the placeholder that the short cut in claim writes.  It does what _finish would.
+    IF fence IS NULL AND body IS NULL AND idempotency._size(result) <= idempotency._size_limit()
+       AND NOT idempotency._is_read_only() THEN
+        UPDATE idempotency.keys AS a
+        SET state = 'c', result = result, fence = NULL, written_at = now, expires_at = a.expires_at + (now - a.written_at)
+        WHERE a.key = key AND a.scope = scope AND a.fence = mark AND a.state = 'p'
+          AND a.detail IS NULL AND a.spent_at IS NULL AND a.work_started_at IS NULL;
+        IF FOUND THEN
+            RETURN result;
+        END IF;
     END IF;
+
+    PERFORM idempotency._check_outcome(scope, key, result, body);
     RETURN CASE WHEN fence IS NULL THEN idempotency._finish(scope, key, 'c', result, body)
                 ELSE idempotency._finish_lease(scope, key, 'c', result, body, fence) END;
 END $$;
