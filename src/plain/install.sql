@@ -44,6 +44,7 @@ END IF;
 @FUNCTIONS@
 @VIEWS@
 CREATE OR REPLACE FUNCTION idempotency._sql_version() RETURNS text RETURN '@VERSION@';
+COMMENT ON FUNCTION idempotency._sql_version() IS '@VERSION@';
 
 -- Whoever may call a function needs its helpers too, also where default privileges withhold them.
 FOR object IN SELECT oid::regprocedure FROM pg_proc
