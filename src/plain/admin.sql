@@ -143,14 +143,22 @@ BEGIN
     RETURN entry.state IN ('completed', 'failed');
 END $$;
 
--- Purges up to "batch_size" keys from the next pages of the key table, and moves "page" on, to NULL at the end.
--- There is no index on expiry, so that writes don't pay for one.  A key that is in use is left for the next run.
-CREATE FUNCTION idempotency._purge_step(INOUT page bigint, INOUT removed bigint, batch_size integer)
+-- Where purge's steps begin, 32 pages apart.  There is no index on expiry, so that writes don't pay for one.
+-- The first is left to chance, so that runs which are cut short still reach the whole table.
+CREATE FUNCTION idempotency._purge_pages() RETURNS bigint[] AS $$
+DECLARE
+    steps constant bigint := pg_relation_size('idempotency.keys') / current_setting('block_size')::bigint / 32 + 1;
+    first constant bigint := abs(hashtext(gen_random_uuid()::text) % steps);
+BEGIN
+    RETURN ARRAY(SELECT (first + n) % steps * 32 FROM generate_series(0, steps - 1) AS n);
+END $$;
+
+-- Purges up to "batch_size" keys from one step's pages.  A key that is in use is left for the next run.
+CREATE FUNCTION idempotency._purge_step(page bigint, INOUT removed bigint, batch_size integer, OUT has_more boolean)
 SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    pages constant integer := 256;
     first_row constant tid := format('(%s,0)', page);
-    end_row constant tid := format('(%s,0)', page + pages);
+    end_row constant tid := format('(%s,0)', page + 32);
     now constant timestamptz := clock_timestamp();
     candidate record;
     entry record;
@@ -178,12 +186,9 @@ BEGIN
             PERFORM idempotency._write(idempotency._spent(entry.k, entry.w));
         END IF;
         done := done + 1;
-        IF done = batch_size THEN
-            RETURN;
-        END IF;
+        EXIT WHEN done = batch_size;
     END LOOP;
-    page := CASE WHEN (page + pages) * current_setting('block_size')::bigint < pg_relation_size('idempotency.keys')
-                 THEN page + pages END;
+    has_more := done = batch_size;
 END $$;
 
 -- Checks purge's arguments, and returns when it must stop.
@@ -211,7 +216,8 @@ END $$;
 CREATE PROCEDURE idempotency.purge(...) KEEP search_path AS $$
 DECLARE
     until constant pg_catalog.timestamptz := idempotency._purge_until(batch_size, time_limit);
-    page bigint := 0;
+    page bigint;
+    has_more boolean;
     may_commit boolean;
 BEGIN
     -- This COMMIT always fails.  Where the exception block is the only obstacle, it does so in other words.
@@ -221,14 +227,18 @@ BEGIN
         may_commit := SQLERRM OPERATOR(pg_catalog.<>) idempotency._commit_refusal();
     END;
     removed := 0;
-    WHILE page IS NOT NULL LOOP
-        IF may_commit THEN
-            -- The new transaction is ours, and a stricter isolation level could only make it fail.
-            COMMIT;
-            SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        END IF;
-        SELECT * INTO page, removed FROM idempotency._purge_step(page, removed, coalesce(batch_size, 10000));
-        EXIT WHEN pg_catalog.clock_timestamp() OPERATOR(pg_catalog.>=) until;
+    <<steps>>
+    FOREACH page IN ARRAY idempotency._purge_pages() LOOP
+        LOOP
+            IF may_commit THEN
+                -- The new transaction is ours, and a stricter isolation level could only make it fail.
+                COMMIT;
+                SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            END IF;
+            SELECT * INTO removed, has_more FROM idempotency._purge_step(page, removed, coalesce(batch_size, 10000));
+            EXIT steps WHEN pg_catalog.clock_timestamp() OPERATOR(pg_catalog.>=) until;
+            EXIT WHEN NOT has_more;
+        END LOOP;
     END LOOP;
     IF may_commit THEN
         COMMIT;

@@ -201,8 +201,10 @@ BEGIN
                 ELSIF event -> part -> name = 'null' THEN
                     PERFORM idempotency._blame(name, part || suffix, '22004', 'the value must not be null', NULL,
                                                'Pass a value, or leave the column out.');
-                ELSIF part <> 'deltas' AND NOT operations ? name THEN
-                    PERFORM idempotency._require_order(t, name, part || suffix);
+                ELSIF part <> 'deltas' AND NOT operations ? name AND NOT idempotency._has_order(t, name) THEN
+                    PERFORM idempotency._blame(name, part || suffix, '42804',
+                        format('type %s has no order', (t #>> ARRAY['columns', name, 'type'])::oid::regtype), NULL,
+                        'Use min and max on a column whose values can be sorted.');
                 END IF;
                 operations := operations || jsonb_build_object(name, part);
             END LOOP;
@@ -218,7 +220,7 @@ BEGIN
         u := idempotency._unique_key(t, idempotency._columns(t, shape.names, 'match'));
         FOR same_row IN
             SELECT array_agg(e.event ORDER BY e.n) AS events, array_agg(e.n) AS places
-            FROM unnest(shape.events, shape.places, idempotency._ranks(t, idempotency._key_columns(u), shape.matches)) AS e (event, n, rank)
+            FROM unnest(shape.events, shape.places, idempotency._ranks(t, idempotency._key_columns(u), shape.matches, u)) AS e (event, n, rank)
             GROUP BY e.rank ORDER BY e.rank
         LOOP
             stored := idempotency._apply_to_row(t, u, same_row.events, coalesce(create_missing, true));
@@ -228,12 +230,4 @@ BEGIN
         END LOOP;
     END LOOP;
     RETURN events;
-END $$;
-
-CREATE FUNCTION idempotency._require_order(t jsonb, name text, place text) RETURNS void AS $$
-BEGIN
-    PERFORM idempotency._run(t, format('SELECT NULL FROM %s WHERE false ORDER BY g.%I', idempotency._given(t, ARRAY[name]), name));
-EXCEPTION WHEN undefined_function THEN
-    PERFORM idempotency._blame(name, place, '42804', format('type %s has no order', (t #>> ARRAY['columns', name, 'type'])::oid::regtype),
-                               NULL, 'Use min and max on a column whose values can be sorted.');
 END $$;

@@ -104,9 +104,9 @@ BEGIN
             RETURN merged ->> 0;
         END IF;
 
-        -- As text, 1.5 differs from 1.50.
+        -- As text, 1.5 differs from 1.50.  That is no reason to write a key column, which few callers may do.
         changed := ARRAY(SELECT m.key FROM jsonb_each((merged -> 'shown') - generated) AS m
-                         WHERE m.value::text <> (stored -> m.key)::text);
+                         WHERE m.value <> stored -> m.key OR (m.value::text <> (stored -> m.key)::text AND NOT u -> 'columns' ? m.key));
         IF changed <> '{}' THEN
             stored := idempotency._update_row(t, u, merged -> 'given', changed, names);
             PERFORM idempotency._refuse_skipped(t, u, merged -> 'given', 'update') WHERE stored IS NULL;
@@ -141,6 +141,7 @@ DECLARE
     u jsonb;
     one_row jsonb;
     shown jsonb;
+    name text;
     place text;
     all_rows jsonb[] := '{}';
     rivals jsonb[] := '{}';
@@ -155,6 +156,10 @@ BEGIN
     u := idempotency._unique_key(t, idempotency._column_list(t, key_columns, 'key_columns'));
     key_columns := idempotency._key_columns(u);
     version := idempotency._column_list(t, version, 'version');
+    FOR name IN SELECT c FROM unnest(version) AS c WHERE NOT idempotency._has_order(t, c) LOOP
+        RAISE undefined_function USING MESSAGE = format('column "%s" cannot be a version', name), HINT = 'Use other columns.',
+            DETAIL = format('Its type %s has no ordering operator.', (t #>> ARRAY['columns', name, 'type'])::oid::regtype);
+    END LOOP;
     on_tie := idempotency._option(on_tie, 'on_tie', 'error', 'keep', 'overwrite');
     IF jsonb_typeof(given) <> 'object' THEN
         PERFORM idempotency._check_json(given, 'array', 'rows', 'an array of objects keyed by column name');
@@ -171,7 +176,7 @@ BEGIN
     -- In key order, so that two calls cannot deadlock.
     FOR same_key IN
         SELECT array_agg(r.rival ORDER BY r.n)
-        FROM unnest(rivals, idempotency._ranks(t, key_columns, all_rows)) WITH ORDINALITY AS r (rival, rank, n)
+        FROM unnest(rivals, idempotency._ranks(t, key_columns, all_rows, u)) WITH ORDINALITY AS r (rival, rank, n)
         GROUP BY r.rank ORDER BY r.rank
     LOOP
         verdicts := verdicts || idempotency._put_row(t, u, same_key, version, on_tie);

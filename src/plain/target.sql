@@ -14,8 +14,8 @@ BEGIN
     EXECUTE query INTO answer USING argument;
     GET DIAGNOSTICS count = ROW_COUNT;
     IF count OPERATOR(pg_catalog.>) 1 THEN
-        RAISE cardinality_violation USING MESSAGE = 'several rows match where one was expected',
-            HINT = 'A unique index does not cover the heirs of its table, so name the heir as "target".';
+        RAISE cardinality_violation USING HINT = 'Match on more columns, or remove the duplicates.',
+            MESSAGE = pg_catalog.format('more than one row of table "%s" matches', pg_catalog.jsonb_object_field_text(t, 'label'));
     END IF;
 END $$;
 
@@ -140,8 +140,15 @@ BEGIN
     END LOOP;
 END $$;
 
--- Each row's rank, from 1, in the order of these columns' types.  Equal rows share one, and NULL is lowest.
-CREATE FUNCTION idempotency._ranks(t jsonb, names text[], given jsonb[]) RETURNS integer[] AS $$
+CREATE FUNCTION idempotency._has_order(t jsonb, name text) RETURNS boolean AS $$
+BEGIN
+    RETURN idempotency._run(t, format('SELECT NULL FROM %s WHERE false ORDER BY g.%I', idempotency._given(t, ARRAY[name]), name)) IS NULL;
+EXCEPTION WHEN undefined_function THEN
+    RETURN false;
+END $$;
+
+-- Each row's rank, from 1, in the order of a key, or else of these columns' types.  Equal rows share one.
+CREATE FUNCTION idempotency._ranks(t jsonb, names text[], given jsonb[], u jsonb = NULL) RETURNS integer[] AS $$
 BEGIN
     IF cardinality(given) <= 1 THEN
         RETURN array_fill(1, ARRAY[cardinality(given)]);
@@ -149,26 +156,36 @@ BEGIN
     RETURN ARRAY(SELECT r::integer FROM jsonb_array_elements(idempotency._run(t, format(
         'SELECT pg_catalog.jsonb_agg(r.rank ORDER BY r.n) FROM (SELECT e.n, pg_catalog.dense_rank() OVER (ORDER BY %s) AS rank '
         'FROM pg_catalog.jsonb_array_elements($1) WITH ORDINALITY AS e (given, n), %s) AS r',
-        idempotency._list('g.%I NULLS FIRST', names), idempotency._given(t, names, 'e.given')), to_jsonb(given))) AS r);
+        coalesce(u ->> 'order', idempotency._list('g.%I NULLS FIRST', names)), idempotency._given(t, names, 'e.given')),
+        to_jsonb(given))) AS r);
+END $$;
+
+-- The operator that a B-tree's operator class has for a strategy: 1 is "less", and 3 is "equal".
+CREATE FUNCTION idempotency._operator(class oid, strategy integer) RETURNS text STABLE AS $$
+BEGIN
+    RETURN (SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
+            FROM pg_opclass AS c
+            JOIN pg_amop AS m ON (m.amopfamily, m.amoplefttype, m.amoprighttype) = (c.opcfamily, c.opcintype, c.opcintype)
+            JOIN pg_operator AS o ON o.oid = m.amopopr
+            WHERE c.oid = class AND m.amopstrategy = strategy);
 END $$;
 
 -- The plain unique index on exactly these columns, or the primary key if they are NULL: its columns,
--- and a condition that compares the rows "t" and "g" as it does.
+-- a condition that compares the rows "t" and "g" as it does, and its order for "g".
 CREATE FUNCTION idempotency._unique_key(t jsonb, names text[]) RETURNS jsonb STABLE AS $$
 DECLARE
     u jsonb;
 BEGIN
-    SELECT jsonb_build_object('columns', array_agg(a.attname ORDER BY k.n), 'matches', string_agg(
-               format('t.%1$I::%5$s OPERATOR(%2$s.%3$s) g.%1$I::%5$s%4$s', a.attname, o.oprnamespace::regnamespace, o.oprname,
-                      idempotency._collate(k.collation_id),
-                      idempotency._type_name((idempotency._base_type(a.atttypid, -1)).type, -1)), ' AND '))
+    SELECT jsonb_build_object('columns', array_agg(a.attname ORDER BY k.n),
+               'matches', string_agg(format('t.%1$s %2$s g.%1$s', x.value, o.equal), ' AND '),
+               'order', string_agg(format('g.%s USING %s', x.value, o.less), ', ' ORDER BY k.n))
     INTO u
     FROM pg_index AS i
     CROSS JOIN unnest(i.indkey::smallint[], i.indclass::oid[], i.indcollation::oid[]) WITH ORDINALITY AS k (number, class, collation_id, n)
-    JOIN pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = k.number
-    JOIN pg_opclass AS c ON c.oid = k.class
-    JOIN pg_amop AS m ON (m.amopfamily, m.amoplefttype, m.amoprighttype, m.amopstrategy) = (c.opcfamily, c.opcintype, c.opcintype, 3)
-    JOIN pg_operator AS o ON o.oid = m.amopopr
+    JOIN pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = k.number AND k.class IS NOT NULL
+    CROSS JOIN format('%I::%s%s', a.attname, idempotency._type_name((idempotency._base_type(a.atttypid, -1)).type, -1),
+                      idempotency._collate(k.collation_id)) AS x (value)
+    CROSS JOIN LATERAL (SELECT idempotency._operator(k.class, 1), idempotency._operator(k.class, 3)) AS o (less, equal)
     WHERE i.indrelid = (t ->> 'oid')::oid AND i.indisunique AND i.indisvalid AND i.indimmediate
       AND i.indpred IS NULL AND i.indexprs IS NULL AND (names IS NOT NULL OR i.indisprimary)
     GROUP BY i.indexrelid, i.indisprimary
@@ -247,7 +264,7 @@ BEGIN
             PERFORM idempotency._refuse_skipped(t, u, given, 'write');
         END IF;
         stored := stored - 'xmin';
-    ELSIF idempotency._ranks(t, key, ARRAY[given, stored]) <> '{1,1}' THEN
+    ELSIF idempotency._ranks(t, key, ARRAY[given, stored], u) <> '{1,1}' THEN
         RAISE triggered_data_change_violation USING
             MESSAGE = format('a trigger changed the key of a new row in table "%s"', t ->> 'label'),
             DETAIL = 'A retry would not find the row.', HINT = 'Pass the matching columns as the trigger would store them.';

@@ -68,7 +68,12 @@ BEGIN
         -- An inner array is a further dimension, unless the elements' type can take it.
         SELECT t.typcategory <> 'A' AND t.oid <> ALL ('{json,jsonb}'::regtype[]) INTO nests
         FROM pg_type AS t WHERE t.oid = (idempotency._base_type(base.typelem, -1)).type;
-        IF nests AND (SELECT count(DISTINCT CASE jsonb_typeof(e) WHEN 'array' THEN jsonb_array_length(e) ELSE -1 END) > 1
+        IF nests AND value::text ~ '^[][, ]*$' THEN
+            RETURN '{}';
+        ELSIF nests AND value::text ^@ '[[[[[[[' THEN
+            RAISE program_limit_exceeded USING MESSAGE = 'JSON array is nested too deeply for an SQL array',
+                HINT = 'Nest at most 6 arrays, or use the type jsonb.';
+        ELSIF nests AND (SELECT count(DISTINCT CASE jsonb_typeof(e) WHEN 'array' THEN jsonb_array_length(e) ELSE -1 END) > 1
                       FROM jsonb_array_elements(value) AS e) THEN
             RAISE invalid_parameter_value USING MESSAGE = format('JSON array does not fit an array of %s', base.typelem::regtype),
                 DETAIL = 'Its inner arrays differ in length or depth.', HINT = 'Give every inner array the same number of elements.';

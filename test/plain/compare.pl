@@ -52,7 +52,8 @@ my @differences;
 for (grep { !/^(#|$)/ } split /\n/, slurp('test/plain/differences'))
 {
 	my ($word, $tests, $statements) = split q{ }, $_, 3;
-	push @differences, { word => $word, tests => qr{/(?:$tests)$}, statements => qr/@{[ $statements // '^' ]}/s, line => $_ };
+	$statements //= '^';
+	push @differences, { word => $word, tests => qr{/(?:$tests)$}, statements => qr/$statements/s, line => $_ };
 }
 
 sub listed
@@ -120,14 +121,14 @@ sub output_of
 }
 
 # What no test can expect of this edition: the process that holds a key, how soon it gave up on a large
-# result, and the schema of a user's type. The server also words a missing privilege itself.
+# result, the schema of a user's type, and the owner's name. The server also words a missing privilege itself.
 sub masked
 {
 	my ($text) = @_;
 	return $text =~ s/(holds it), in (?:session|process) \w+/$1/gr =~ s/It has \d+ bytes or more/It has too many bytes/gr
 	  =~ s/\btype \w+\.(?=\w)/type /gr =~ s/(permission denied for table) (?:idempotency\.)?(?:keys|_work|_policies)\b/$1 keys/gr
 	  =~ s/^HINT:  Have the extension's owner call idempotency.grant_access.*\n//mgr
-	  =~ s/^(?:LINE \d+:|QUERY: | *\^$).*\n//mgr =~ s/ +$//mgr =~ s/^-{3,}$/---/mgr;
+	  =~ s/^(?:LINE \d+:|QUERY: | *\^$).*\n//mgr =~ s/"plain_owner"/"postgres"/gr =~ s/ +$//mgr =~ s/^-{3,}$/---/mgr;
 }
 
 # Leaves only the SQLSTATEs of the errors of statements whose wording differs.
@@ -148,8 +149,9 @@ for my $file (grep { !listed('file', $_, q{}) } @files)
 	my @all    = statements($file);
 	my @kept   = grep { !listed('skip', $file, $_) } @all;
 	my $script = join q{}, @kept;
+	$script =~ s/$_->{statements}//g for grep { $_->{word} eq 'cut' && $file =~ $_->{tests} } @differences;
 	my $own    = $file =~ m{^test/plain/};
-	my $stored = $own || (@kept == @all && $script !~ $absent);
+	my $stored = $own || ($script eq join(q{}, @all) && $script !~ $absent);
 	my $expected =
 	  $stored ? slurp($file =~ s{(?:sql|specs)/(\w+)\.\w+$}{expected/$1.out}r) : output_of('reduced', $file, $script);
 	my $got = output_of('plain', $file, $script);
