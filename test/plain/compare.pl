@@ -8,6 +8,7 @@ use Cwd            qw(getcwd);
 use File::Basename qw(dirname);
 use File::Path     qw(make_path);
 use List::Util     qw(any first);
+use Time::HiRes    qw(time);
 
 my ($output, @files) = @ARGV;
 my $root = getcwd;
@@ -131,6 +132,12 @@ sub masked
 	  =~ s/^(?:LINE \d+:|QUERY: | *\^$).*\n//mgr =~ s/"plain_owner"/"postgres"/gr =~ s/ +$//mgr =~ s/^-{3,}$/---/mgr;
 }
 
+sub codes_only
+{
+	my ($text) = @_;
+	return $text =~ s/^(?:ERROR|DETAIL|HINT):.*\n|(?<=\b[0-9I][0-9A-Z]{4}) .*//mgr;
+}
+
 # Leaves only the SQLSTATEs of the errors of statements whose wording differs.
 sub without_wording
 {
@@ -138,7 +145,7 @@ sub without_wording
 
 	for my $echo (map { s/^\n//mgr } grep { listed('wording', $file, $_) } @statements)
 	{
-		$text =~ s/(\Q$echo\E)((?:(?!^(?:SELECT|--) ).*\n)*)/$1 . ($2 =~ s{^(?:ERROR|DETAIL|HINT):.*\n|(?<=\b[0-9I][0-9A-Z]{4}) .*}{}mgr)/mge;
+		$text =~ s/\Q$echo\E\K((?:(?!^(?:SELECT|--) ).*\n)*)/codes_only("$1")/mge;
 	}
 	return $text;
 }
@@ -146,6 +153,7 @@ sub without_wording
 my %tally = (passed => 0, failed => 0);
 for my $file (grep { !listed('file', $_, q{}) } @files)
 {
+	my $began  = time;
 	my @all    = statements($file);
 	my @kept   = grep { !listed('skip', $file, $_) } @all;
 	my $script = join q{}, @kept;
@@ -162,7 +170,8 @@ for my $file (grep { !listed('file', $_, q{}) } @files)
 	my ($same, $diff) = run(qw(diff -U2), '--label', "$file, expected", '--label', "$file, got", "$output/expected", "$output/got");
 	$tally{ $same ? 'passed' : 'failed' }++;
 	$tally{diffs} .= $diff;
-	printf "%-6s %-40s against %s\n", $same ? 'ok' : 'FAILED', $file, $stored ? 'its expected file' : 'the extension';
+	printf "%-6s %-40s %5d ms, against %s\n", $same ? 'ok' : 'FAILED', $file, 1000 * (time - $began),
+	  $stored ? 'its expected file' : 'the extension';
 
 	# A line of the list that no longer applies to anything would hide the next fault.
 	for my $difference (grep { $file =~ $_->{tests} } @differences)
