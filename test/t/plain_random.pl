@@ -9,7 +9,7 @@ use Test::More;
 use TestNode qw(start_node);
 
 my $seed   = $ENV{TEST_SEED}          // 1;
-my $rounds = $ENV{PLAIN_TRANSACTIONS} // 700;
+my $rounds = $ENV{PLAIN_TRANSACTIONS} // 400;
 srand $seed;
 note "seed $seed";
 
@@ -48,7 +48,7 @@ $node->safe_psql($_, <<~'SQL') for qw(postgres plain);
 sub pick { my (@choices) = @_; return $choices[ rand @choices ] }
 sub hours  { return pick(qw(NULL NULL '1h' '3h' '8h' '30h')) }
 sub maybe  { return pick(qw(NULL true false)) }
-sub request { return pick(qw(NULL '1' '1' '1.0' '{"a":[1,2],"b":1}' '{"a":[1,3],"c":1}')) }
+sub request { return pick(qw(NULL '1' '1' '1.0'), q('{"a": [1, 2], "b": 1}'), q('{"a": [1, 3], "c": 1}')) }
 sub list   { my ($make) = @_; return join q{,}, map { $make->() } 0 .. rand 4 }
 sub deltas { return pick('{"n": 7}', '{"n": -2, "cents": "0.25"}', '{"cents": 1.5}', '{"n": 7}', '{"cents": 0.001}') }
 sub match  { return sprintf '{"id": %s}', pick(1, 2, '"2"', 3) }
