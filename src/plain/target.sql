@@ -172,7 +172,7 @@ END $$;
 
 -- The plain unique index on exactly these columns, or the primary key if they are NULL: its columns,
 -- a condition that compares the rows "t" and "g" as it does, and its order for "g".
-CREATE FUNCTION idempotency._unique_key(t jsonb, names text[]) RETURNS jsonb STABLE AS $$
+CREATE FUNCTION idempotency._unique_key(t jsonb, names text[]) RETURNS jsonb STABLE SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     u jsonb;
 BEGIN

@@ -61,8 +61,10 @@ check_install('git', make_install("$work/clone"));
 output_of('make', '-C', "$work/clone", 'dist');
 output_of('unzip', "$work/clone/idempotency-$version.zip", '-d', $work);
 my $unpacked = "$work/idempotency-$version";
-is(output_of('diff', '--recursive', '--brief', '--exclude=.git', "$work/origin", $unpacked),
+my $plain    = "idempotency-sql--$version.sql";
+is(output_of('diff', '--recursive', '--brief', '--exclude=.git', "--exclude=$plain", "$work/origin", $unpacked),
 	'', 'the archive holds the sources, and nothing else');
+is(slurp_file("$unpacked/$plain"), slurp_file("$work/clone/$plain"), 'but the plain-SQL edition, as make builds it');
 check_install('zip', make_install($unpacked));
 
 SKIP:
