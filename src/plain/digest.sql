@@ -7,7 +7,7 @@ RETURN 's'::bytea || int4send(octet_length(convert_to(value, 'UTF8'))) || conver
 CREATE FUNCTION idempotency._scalar_bytes(value jsonb) RETURNS bytea STABLE
 RETURN CASE jsonb_typeof(value)
     WHEN 'string' THEN idempotency._text_bytes(value ->> 0)
-    WHEN 'number' THEN 'n'::bytea || overlay(numeric_send(value::numeric) PLACING '\x0000' FROM 7)
+    WHEN 'number' THEN 'n'::bytea || overlay(numeric_send(value::numeric) PLACING int2send(0::smallint) FROM 7)
     WHEN 'boolean' THEN CASE WHEN value::boolean THEN 't'::bytea ELSE 'f' END
     WHEN 'null' THEN 'z' END;
 

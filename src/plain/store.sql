@@ -9,7 +9,7 @@
 CREATE FUNCTION idempotency._mark(transaction_id bigint) RETURNS bigint STABLE
 RETURN transaction_id # (date_part('epoch', now()) * 1e6)::bigint;
 
--- The row that holds a key until its outcome is written.  Its fence marks the transaction.
+-- The row that holds a key until its outcome is written.  Whoever stores one sets its fence to _mark.
 CREATE FUNCTION idempotency._placeholder(scope text, key text, OUT fresh idempotency.keys) AS $$
 BEGIN
     fresh.scope := scope;
@@ -53,7 +53,7 @@ END IF;
 -- A commit can be visible before it is on disk or on the standby, so a replay's own commit must wait
 -- for both.  It does so only if it has written WAL.  setval always does, and makes nobody else wait.
 CREATE SEQUENCE IF NOT EXISTS idempotency._replays;
-GRANT UPDATE ON SEQUENCE idempotency._replays TO PUBLIC;
+GRANT SELECT, UPDATE ON SEQUENCE idempotency._replays TO PUBLIC;
 
 -- How many keys this transaction holds or has finished, for add.  A rollback undoes a local setting too.
 CREATE FUNCTION idempotency._keys_used() RETURNS bigint STABLE
@@ -231,6 +231,7 @@ BEGIN
         k.written_at := w.spent_at;
         k.expires_at := w.expires_at;
     END IF;
-    SELECT 's' INTO k.state, k.result, k.body, k.detail, k.spent_at, k.work_attempt, k.kept_request, k.kept_steps;
+    SELECT 's', NULL, NULL, NULL, NULL, NULL, NULL, NULL
+    INTO k.state, k.result, k.body, k.detail, k.spent_at, k.work_attempt, k.kept_request, k.kept_steps;
     RETURN k;
 END $$;

@@ -4,7 +4,8 @@ use strict;
 use warnings;
 
 use List::Util qw(first);
-use Plain      qw(install_plain move_to_extension);
+use Plain      qw(install_plain move_to_extension plain_script);
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 use TestNode qw(start_node);
 
@@ -138,6 +139,24 @@ sub same_in_both
 	return diag join "\n", "seed $seed, after:", @$expected[ grep { $_ >= 0 } $line - 8 .. $line - 1 ],
 	  "extension: $expected->[$line]", "plain SQL: $got->[$line]";
 }
+
+# The manual names each function and view on the side where the catalogs have it.
+my ($offered, $lacking) = slurp_file('docs/plain-sql.md') =~ /^## What it has\n(.*)^## What differs\n(.*)/ms;
+my ($all, $own) = map { [ split /\n/, $node->safe_psql($_, <<~'SQL') ] } qw(postgres plain);
+	SELECT proname FROM pg_proc WHERE pronamespace = 'idempotency'::regnamespace AND proname !~ '^_'
+	UNION SELECT viewname FROM pg_views WHERE schemaname = 'idempotency' AND viewname !~ '^_'
+	SQL
+my %has = map { $_ => 1 } @$own;
+is(join(q{ }, grep { ($has{$_} ? $offered : $lacking) !~ /`$_`/ } @$all), q{}, 'the manual says what the edition has');
+
+# In this encoding, jsonb orders the members differently from the digest.
+$node->safe_psql('postgres', "CREATE DATABASE $_ ENCODING 'LATIN1' TEMPLATE template0") for qw(latin_c latin_sql);
+$node->safe_psql('latin_c',   'CREATE EXTENSION idempotency');
+$node->safe_psql('latin_sql', slurp_file(plain_script()));
+my @digests = map { $node->safe_psql($_, <<~'SQL') } qw(latin_c latin_sql);
+	SELECT idempotency.once('s', 'k', '{"\u00e9": "\u00fc", "zz": 1}'), idempotency.inspect('s', 'k') ->> 'digest'
+	SQL
+is($digests[1], $digests[0], 'digests agree outside UTF-8');
 
 same_in_both($rounds, 'both editions give the same answers');
 move_to_extension($node, 'plain');

@@ -93,6 +93,21 @@ for my $call (q{once('d', 'k')}, q{execute('d', 'x', 'SELECT 1')}, q{lease('d', 
 }
 kill 'CONT', $writer;
 
+# Runs a query in a restored dump of a database.
+sub restored
+{
+	my ($database, $query) = @_;
+
+	$node->safe_psql('postgres', "CREATE DATABASE ${database}_copy");
+	run([ 'pg_dump', $node->connstr($database) ],
+		'|', [ qw(psql -Xq -v ON_ERROR_STOP=1), $node->connstr("${database}_copy") ], '>', \my $ignored)
+	  or die "cannot restore $database\n";
+	return $node->safe_psql("${database}_copy", $query);
+}
+
+is(restored('plain', q{SELECT idempotency.once('d', 'k'), tgenabled FROM pg_trigger WHERE tgname = 'claim_is_finished'}),
+	'f|A', 'a dump restores the keys and their guard');
+
 my $standby = start_standby('standby', $node);
 my $reader  = Session->new($standby, database => 'plain');
 is($reader->ask(q{SELECT once('d', 'k'); SELECT result FROM execute('d', 'x', 'SELECT 1'); SELECT state FROM lookup('d', 'l')}),
@@ -118,11 +133,9 @@ is($late->query(q{SELECT claimed, result FROM claim('move', 'k')}), 'f|1', 'and 
 chomp(my $extensions = `pg_config --sharedir`);
 append_to_file("$extensions/extension/idempotency_sql.control", "default_version = '1'\nsuperuser = false\n");
 append_to_file("$extensions/extension/idempotency_sql--1.sql",  slurp_file(plain_script()));
-$node->safe_psql('postgres', "CREATE DATABASE $_ OWNER plain_owner") for qw(wrapped restored driver);
+$node->safe_psql('postgres', "CREATE DATABASE $_ OWNER plain_owner") for qw(wrapped driver);
 $node->safe_psql('wrapped', q{SET ROLE plain_owner; CREATE EXTENSION idempotency_sql; SELECT idempotency.once('s', 'k')});
-run([ 'pg_dump', $node->connstr('wrapped') ], '|', [ qw(psql -Xq -v ON_ERROR_STOP=1), $node->connstr('restored') ], '>', \my $ignored)
-  or die;
-is($node->safe_psql('restored', q{SELECT idempotency.once('s', 'k')}), 'f', 'inside an extension, its keys are dumped');
+is(restored('wrapped', q{SELECT idempotency.once('s', 'k')}), 'f', 'inside an extension, its keys are dumped too');
 move_to_extension($node, 'wrapped');
 is($node->safe_psql('wrapped', q{SELECT idempotency.once('s', 'k'), string_agg(extname, ' ' ORDER BY extname) FROM pg_extension}),
 	'f|idempotency plpgsql', 'and moved');
