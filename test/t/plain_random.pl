@@ -83,7 +83,7 @@ my @calls = (
 	sub { "once($_[1], @{[ request ]}, ttl => @{[ hours ]})" },
 	sub { "once('digests', '@{[ int rand 1e9 ]}', '@{[ json(2) ]}', ttl => '1h')" },
 	sub { "once_batch($_[0], '{@{[ list(sub { pick(qw(a b c d)) }) ]}}')" },
-	sub { "execute($_[1], 'UPDATE totals SET n = n + \$1 WHERE id = 1 @{[ pick(q{}, 'RETURNING *') ]}', '[@{[ pick(1, 1.5, '\"2\"') ]}]')" },
+	sub { "execute($_[1], 'UPDATE totals SET n = n + \$1 WHERE id = 1 @{[ pick(q{}, 'RETURNING *') ]}', '[@{[ pick(1, 1.5, '\"2\"') ]}]', expect_rows => @{[ pick(qw(NULL 1 1 2)) ]})" },
 	sub { "lookup($_[1], @{[ request ]})" },
 	sub { "lookup_batch($_[0], '{a,b,c}')" },
 	sub { "inspect($_[1])" },
