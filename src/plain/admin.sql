@@ -56,6 +56,10 @@ BEGIN
         SELECT 'USAGE' AS privilege, 'schema idempotency' AS object,
                has_schema_privilege('idempotency', 'USAGE WITH GRANT OPTION') AS allowed
         UNION ALL
+        -- The install gave PUBLIC these, but a restore without privileges loses them.
+        SELECT p.name, 'sequence idempotency._replays', has_sequence_privilege('idempotency._replays', p.name || ' WITH GRANT OPTION')
+        FROM unnest('{SELECT,UPDATE}'::text[]) AS p (name) WHERE NOT has_sequence_privilege('public', 'idempotency._replays', p.name)
+        UNION ALL
         (SELECT p.name, 'table ' || r.name, has_table_privilege(r.name, p.name || ' WITH GRANT OPTION')
          FROM (SELECT 'idempotency.' || n FROM unnest('{@RELATIONS@}'::text[]) AS n) AS r (name),
               unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) AS p (name)

@@ -80,6 +80,7 @@ $bodies =~ s{^CREATE[ ](FUNCTION|PROCEDURE)[ ]idempotency\.(\w+) (.*?) (?: \s AS
 
 my %parts = (
 	VERSION   => $version,
+	HELPERS   => join(q{ }, $bodies =~ /^CREATE OR REPLACE FUNCTION idempotency\.(_\w+)/mg),
 	TABLES    => $relations{TABLE},
 	UPDATE    => $text{$update} =~ s/^--.*\n//mgr,
 	FUNCTIONS => $bodies =~ s/\@RELATIONS\@/join q{,}, @shared/er,

@@ -9,7 +9,8 @@ DECLARE
     width integer;
     pair text;
     closer text;            -- what ends the quotation or the line comment that we are in
-    escapes boolean;
+    escapes boolean;        -- in a string where a backslash escapes, or in one that may continue it
+    in_name boolean := false;
     comments integer := 0;
     brackets integer := 0;
     in_statement boolean := false;
@@ -25,12 +26,11 @@ BEGIN
         width := 1;
         pair := concat(atoms[i], atoms[i + 1]);
         IF closer IS NOT NULL THEN
-            IF escapes AND (atoms[i] = E'\\' OR pair = '''''') THEN
+            IF escapes AND closer = '''' AND (atoms[i] = E'\\' OR pair = '''''') THEN
                 width := 2;
-            ELSIF closer IN (atoms[i], pair, pair || atoms[i + 2]) THEN
-                width := CASE closer WHEN atoms[i] THEN 1 WHEN pair THEN 2 ELSE 3 END;
+            ELSIF closer IN (atoms[i], pair, pair || atoms[i + 2]) OR (closer = E'\n' AND atoms[i] = E'\r') THEN
+                width := CASE WHEN length(closer) = 1 THEN 1 WHEN closer = pair THEN 2 ELSE 3 END;
                 closer := NULL;
-                escapes := false;
             END IF;
         ELSIF pair = '/*' OR (pair = '*/' AND comments > 0) THEN
             comments := comments + CASE pair WHEN '/*' THEN 1 ELSE -1 END;
@@ -48,14 +48,15 @@ BEGIN
                 start := i;
             END IF;
             brackets := brackets + CASE atoms[i] WHEN '(' THEN 1 WHEN ')' THEN -1 ELSE 0 END;
+            escapes := atoms[i] = '''' AND (escapes OR atoms[i - 1] IN ('e', 'E') OR current_setting('standard_conforming_strings') = 'off');
             IF atoms[i] IN ('''', '"') THEN
                 closer := atoms[i];
-                escapes := closer = '''' AND (atoms[i - 1] IN ('e', 'E') OR current_setting('standard_conforming_strings') = 'off');
-            ELSIF atoms[i] = '$' AND concat(atoms[i - 1]) !~ '^[A-Za-z_]' THEN
+            ELSIF atoms[i] = '$' AND NOT in_name THEN
                 closer := substring(concat(pair, atoms[i + 2]) FROM E'^[$](?![0-9])(?:[A-Za-z0-9_]|[^\x01-\x7f])*[$]');
                 width := CASE WHEN closer IS NULL THEN 1 WHEN closer = pair THEN 2 ELSE 3 END;
             END IF;
         END IF;
+        in_name := atoms[i] ~ E'^(?:[A-Za-z_]|[^\x01-\x7f])' OR (in_name AND atoms[i] ~ '^[$0-9]' AND width = 1);
         i := i + width;
     END LOOP;
     last := array_to_string(atoms[start:], '');

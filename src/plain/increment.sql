@@ -125,7 +125,11 @@ BEGIN
             candidates := CASE WHEN start <> 'null' THEN ARRAY[jsonb_build_object(changed.name, start)] END || changed.operands;
             ranks := idempotency._ranks(t, ARRAY[changed.name], candidates);
             best := array_position(ranks, CASE changed.part WHEN 'min' THEN 1 ELSE (SELECT max(r) FROM unnest(ranks) AS r) END);
-            tally := tally || jsonb_build_object(changed.name, candidates[best] -> changed.name);
+
+            -- A stored value that wins is not written back, since JSON may not show all of it.
+            IF stored IS NULL OR best > 1 OR start = 'null' THEN
+                tally := tally || jsonb_build_object(changed.name, candidates[best] -> changed.name);
+            END IF;
         END IF;
     END LOOP;
     RETURN tally;
@@ -155,6 +159,9 @@ BEGIN
         END IF;
     END IF;
     tally := idempotency._tally(t, events, stored);
+    IF tally = '{}' THEN
+        RETURN stored;
+    END IF;
     written := idempotency._update_row(t, u, match || tally, idempotency._members(tally), names);
 
     -- Nothing is lost if a trigger skips a write that would change nothing.

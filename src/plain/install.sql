@@ -44,7 +44,7 @@ END IF;
 @FUNCTIONS@
 @VIEWS@
 CREATE OR REPLACE FUNCTION idempotency._sql_version() RETURNS text RETURN '@VERSION@';
-COMMENT ON FUNCTION idempotency._sql_version() IS '@VERSION@';
+CREATE OR REPLACE FUNCTION idempotency._sql_helpers() RETURNS text RETURN ' _sql_version _sql_helpers @HELPERS@ ';
 
 -- Whoever may call a function needs its helpers too, also where default privileges withhold them.
 FOR object IN SELECT oid::regprocedure FROM pg_proc

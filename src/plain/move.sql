@@ -5,7 +5,10 @@
 DO $move$
 DECLARE
     caller_path constant pg_catalog.text := pg_catalog.current_setting('search_path');
+    tables constant pg_catalog.text[] := '{keys,_work,_policies}';
+    has_one boolean := false;
     plain_version pg_catalog.text;
+    helpers pg_catalog.text;
     owner pg_catalog.regrole;
     wrapper pg_catalog.oid;
     routines pg_catalog.text[];
@@ -21,20 +24,44 @@ BEGIN
         RAISE invalid_transaction_state USING MESSAGE = 'the move needs the isolation level READ COMMITTED',
             DETAIL = 'An older snapshot would miss the keys that commit while it waits for them.';
     END IF;
-    LOCK idempotency._policies, idempotency.keys, idempotency._work;
 
-    -- The comment is read in place of calling the function, which a superuser has no reason to trust.
-    plain_version := obj_description('idempotency._sql_version()'::regprocedure, 'pg_proc');
+    -- Callers take these in different orders, so waiting for one while holding another could deadlock.
+    item := 'keys';
+    LOOP
+        BEGIN
+            EXECUTE format('LOCK idempotency.%I', item);
+            has_one := true;
+            FOREACH item IN ARRAY tables LOOP
+                EXECUTE format('LOCK idempotency.%I NOWAIT', item);
+            END LOOP;
+            EXIT;
+        EXCEPTION WHEN lock_not_available THEN
+            IF NOT has_one THEN
+                RAISE;
+            END IF;
+            has_one := false;
+        END;
+    END LOOP;
+
+    -- These two functions are read in place of being called, since a superuser has no reason to trust them.
+    plain_version := substring(pg_get_function_sqlbody('idempotency._sql_version()'::regprocedure) FROM '[0-9][0-9.]*');
+    helpers := pg_get_function_sqlbody('idempotency._sql_helpers()'::regprocedure);
     IF NOT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'idempotency' AND default_version = plain_version) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('this server does not have version %s of the extension idempotency', plain_version),
             HINT = 'Install the extension, and update the plain-SQL edition to the same version.';
     END IF;
 
-    SELECT string_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0), ', ') INTO item
-    FROM pg_depend AS d JOIN pg_class AS c ON (d.refclassid, d.refobjid) = (c.tableoid, c.oid)
-    WHERE c.relnamespace = 'idempotency'::regnamespace AND d.deptype = 'a' AND d.classid <> 'pg_constraint'::regclass
-      AND (d.classid, d.objid) NOT IN (SELECT tableoid, oid FROM pg_trigger WHERE tgname = 'claim_is_finished');
+    SELECT string_agg(added.name, ', ' ORDER BY added.name) INTO item FROM (
+        SELECT pg_describe_object(d.classid, d.objid, 0)
+        FROM pg_depend AS d JOIN pg_class AS c ON (d.refclassid, d.refobjid) = (c.tableoid, c.oid)
+        WHERE c.relnamespace = 'idempotency'::regnamespace AND d.deptype = 'a' AND (d.classid, d.objid) NOT IN (
+            SELECT tableoid, oid FROM pg_trigger WHERE tgname IN ('claim_is_finished', 'claim_is_kept')
+            UNION ALL
+            SELECT tableoid, oid FROM pg_constraint WHERE contype IN ('p', 'n', 't'))
+        UNION
+        SELECT 'row security on ' || oid::regclass FROM pg_class
+        WHERE relnamespace = 'idempotency'::regnamespace AND relrowsecurity) AS added (name);
     IF item IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING MESSAGE = 'the move would lose objects that were added to the tables of idempotency',
             DETAIL = format('They are: %s.', item), HINT = 'Drop them, and create them again after the move.';
@@ -76,22 +103,33 @@ BEGIN
 
     -- Nothing cascades, so a user's view or function that needs one of these stops the move.
     DROP TRIGGER claim_is_finished ON idempotency.keys;
+    DROP TRIGGER claim_is_kept ON idempotency.keys;
     EXECUTE 'DROP VIEW ' || array_to_string(views, ', ');
     EXECUTE 'DROP ROUTINE ' || array_to_string(routines, ', ');
     DROP SEQUENCE idempotency._replays;
     CREATE SCHEMA idempotency_moving;
-    ALTER TABLE idempotency.keys SET SCHEMA idempotency_moving;
-    ALTER TABLE idempotency._work SET SCHEMA idempotency_moving;
-    ALTER TABLE idempotency._policies SET SCHEMA idempotency_moving;
+    FOREACH item IN ARRAY tables LOOP
+        EXECUTE format('ALTER TABLE idempotency.%I SET SCHEMA idempotency_moving', item);
+    END LOOP;
 
     CREATE EXTENSION idempotency;
     SELECT string_agg(name, ', ') INTO item FROM unnest(views || routines) AS name
     WHERE CASE WHEN name = ANY (views) THEN to_regclass(name) IS NULL
-               ELSE NOT name ^@ 'idempotency._' AND to_regprocedure(name) IS NULL END;
+               ELSE strpos(helpers, ' ' || substring(name FROM '[.]([^(]*)') || ' ') = 0 AND to_regprocedure(name) IS NULL END;
     IF item IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING MESSAGE = 'the move would lose objects that were added to the schema idempotency',
             DETAIL = format('They are: %s.', item), HINT = 'Move them to another schema.';
     END IF;
+
+    FOR item IN
+        SELECT format('ALTER TABLE idempotency.%I %s', c.relname, change) FROM pg_class AS c, LATERAL (
+            SELECT format('SET (%I = %L)', option_name, option_value) FROM pg_options_to_table(c.reloptions)
+            UNION ALL SELECT format('SET TABLESPACE %I', spcname) FROM pg_tablespace WHERE oid = c.reltablespace
+            UNION ALL SELECT 'REPLICA IDENTITY FULL' WHERE c.relreplident = 'f') AS changes (change)
+        WHERE c.relnamespace = 'idempotency_moving'::regnamespace AND c.relkind = 'r'
+    LOOP
+        EXECUTE item;
+    END LOOP;
 
     -- A placeholder commits only if its trigger was disabled.  Its key is unknown, and must stay so.
     INSERT INTO idempotency.keys SELECT * FROM idempotency_moving.keys WHERE state <> 'p';

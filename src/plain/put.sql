@@ -96,7 +96,7 @@ DECLARE
 BEGIN
     IF stored IS NULL THEN
         merged := idempotency._merge(t, u, rivals, NULL, version, on_tie);
-        SELECT * INTO created, stored FROM idempotency._insert_row(t, u, (merged -> 'given') - generated, names);
+        SELECT * INTO created, stored FROM idempotency._insert_row(t, u, merged -> 'given', names, generated);
     END IF;
     IF NOT created THEN
         merged := idempotency._merge(t, u, rivals, stored, version, on_tie);
@@ -115,7 +115,7 @@ BEGIN
 
     -- What an older rival says of a generated column says nothing of the merged row.
     FOREACH name IN ARRAY generated LOOP
-        IF cardinality(rivals) = 1 AND merged -> 'shown' -> name <> stored -> name THEN
+        IF (cardinality(rivals) = 1 OR u -> 'columns' ? name) AND merged -> 'shown' -> name <> stored -> name THEN
             RAISE generated_always USING MESSAGE = format('column "%s" in %s is a generated column', name, merged ->> 'place'),
                 DETAIL = format('It is given as %s, but comes to %s.', merged -> 'shown' -> name, stored -> name),
                 HINT = 'Leave it out.';

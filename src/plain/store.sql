@@ -25,12 +25,13 @@ END $$;
 -- a SECURITY DEFINER function has claimed one.
 CREATE FUNCTION idempotency._refuse_open_claim() RETURNS trigger SECURITY DEFINER SET enable_seqscan = off AS $$
 BEGIN
-    PERFORM FROM idempotency.keys AS k WHERE k.ctid = NEW.ctid AND k.state = 'p';
+    PERFORM FROM idempotency.keys AS k WHERE k.key = NEW.key AND k.scope = NEW.scope AND k.state = 'p';
     IF NOT FOUND THEN
         RETURN NULL;
     ELSIF NEW.work_started_at IS DISTINCT FROM statement_timestamp() AND NOT idempotency._is_read_only() THEN
         SET CONSTRAINTS idempotency.claim_is_finished DEFERRED;
-        UPDATE idempotency.keys AS k SET work_started_at = statement_timestamp(), origin = k.origin WHERE k.ctid = NEW.ctid;
+        UPDATE idempotency.keys AS k SET work_started_at = statement_timestamp(), origin = k.origin
+        WHERE k.key = NEW.key AND k.scope = NEW.scope;
         IF FOUND THEN
             RETURN NULL;
         END IF;
@@ -42,12 +43,20 @@ BEGIN
 END $$;
 REVOKE ALL ON FUNCTION idempotency._refuse_open_claim FROM PUBLIC;
 
--- A WHEN clause would be parsed again for each statement.  Finishing a claim leaves "origin" alone instead.
+-- A plain DELETE passes over a placeholder, as the work would otherwise commit with no key at all.
+CREATE FUNCTION idempotency._keep_open_claim() RETURNS trigger AS $$
+BEGIN
+    RETURN NULL;
+END $$;
+
+-- Finishing a claim leaves "origin" alone, and so fires nothing.  A WHEN clause would be parsed for each statement.
 -- ALWAYS, because session_replication_role = replica turns other triggers off.
 IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'idempotency.keys'::regclass AND tgname = 'claim_is_finished') THEN
     CREATE CONSTRAINT TRIGGER claim_is_finished AFTER INSERT OR UPDATE OF origin ON idempotency.keys
     INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION idempotency._refuse_open_claim();
-    ALTER TABLE idempotency.keys ENABLE ALWAYS TRIGGER claim_is_finished;
+    CREATE TRIGGER claim_is_kept BEFORE DELETE ON idempotency.keys
+    FOR EACH ROW WHEN (OLD.state = 'p') EXECUTE FUNCTION idempotency._keep_open_claim();
+    ALTER TABLE idempotency.keys ENABLE ALWAYS TRIGGER claim_is_finished, ENABLE ALWAYS TRIGGER claim_is_kept;
 END IF;
 
 -- A commit can be visible before it is on disk or on the standby, so a replay's own commit must wait
@@ -120,7 +129,12 @@ CREATE FUNCTION idempotency._delete(scope text, key text) RETURNS void SET enabl
 BEGIN
     DELETE FROM idempotency._work AS b WHERE b.key = key AND b.scope = scope;
     DELETE FROM idempotency.keys AS a WHERE a.key = key AND a.scope = scope;
-    PERFORM idempotency._require_written(FOUND);
+    IF NOT FOUND THEN
+        -- claim_is_kept lets a row go once it is no placeholder.
+        UPDATE idempotency.keys AS a SET state = 'r' WHERE a.key = key AND a.scope = scope;
+        DELETE FROM idempotency.keys AS a WHERE a.key = key AND a.scope = scope;
+        PERFORM idempotency._require_written(FOUND);
+    END IF;
 END $$;
 
 -- Waits for whoever has a key, locks it, and returns what _read does.
@@ -172,21 +186,28 @@ CREATE FUNCTION idempotency._lock(scope text, key text, creates boolean, replays
     until timestamptz = NULL) RETURNS record AS $$
 DECLARE
     usual constant text := current_setting('lock_timeout');
-    patience constant interval := until - clock_timestamp();
+    patience interval := greatest(until - clock_timestamp(), '1 ms');
     entry record;
+    context text;
 BEGIN
-    IF until IS NULL OR patience > coalesce(nullif(usual, '0')::interval, '24 days') THEN
-        RETURN idempotency._lock_now(scope, key, creates, replays);
-    END IF;
-    BEGIN
-        PERFORM set_config('lock_timeout', greatest(ceil(extract(epoch FROM patience) * 1000), 1)::text, true);
-        entry := idempotency._lock_now(scope, key, creates, replays);
-        PERFORM set_config('lock_timeout', usual, true);
-        RETURN entry;
-    EXCEPTION WHEN lock_not_available THEN
-        RAISE SQLSTATE 'ID002' USING MESSAGE = idempotency._name(scope, key) || ' is in progress',
-            DETAIL = 'Another open transaction holds it.', HINT = 'Try again later, or pass a longer wait.';
-    END;
+    WHILE until IS NOT NULL AND patience <= coalesce(nullif(usual, '0')::interval, '24 days') LOOP
+        BEGIN
+            PERFORM set_config('lock_timeout', ceil(extract(epoch FROM patience) * 1000)::text, true);
+            entry := idempotency._lock_now(scope, key, creates, replays);
+            PERFORM set_config('lock_timeout', usual, true);
+            RETURN entry;
+        EXCEPTION WHEN lock_not_available THEN
+            -- A wait for the key names a row's address, or is in one of our FOR UPDATEs.  Any other,
+            -- as for the lock that extends the table, says nothing of the key, and is taken up again.
+            GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+            IF split_part(context, E'\n', 1) ~ '[(][0-9]+, ?[0-9]+[)]|FOR UPDATE' THEN
+                RAISE SQLSTATE 'ID002' USING MESSAGE = idempotency._name(scope, key) || ' is in progress',
+                    DETAIL = 'Another open transaction holds it.', HINT = 'Try again later, or pass a longer wait.';
+            END IF;
+            patience := patience * 2;
+        END;
+    END LOOP;
+    RETURN idempotency._lock_now(scope, key, creates, replays);
 END $$;
 
 CREATE FUNCTION idempotency._is_within(scope text, outer_scope text) RETURNS boolean IMMUTABLE

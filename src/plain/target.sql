@@ -238,12 +238,15 @@ END $$;
 --
 -- A trigger that returns NULL looks like a conflict, but may have stored the row itself.  So the insert
 -- is never sent again, and a row that this transaction wrote meanwhile is not taken for another's.
-CREATE FUNCTION idempotency._insert_row(t jsonb, u jsonb, given jsonb, names text[], OUT created boolean, OUT stored jsonb) AS $$
+CREATE FUNCTION idempotency._insert_row(t jsonb, u jsonb, given jsonb, names text[], unwritten text[] = '{}',
+    OUT created boolean, OUT stored jsonb) AS $$
 DECLARE
     target constant oid := t ->> 'oid';
     key constant text[] := idempotency._key_columns(u);
-    written constant text[] := idempotency._members(given);
-    has_triggers boolean;
+    written constant text[] := idempotency._members(given - unwritten);
+    has_triggers constant boolean := EXISTS (
+        SELECT FROM pg_trigger AS g WHERE g.tgtype & 7 = 7   -- BEFORE INSERT, for each row
+          AND g.tgrelid = ANY (target || ARRAY(SELECT p.relid::oid FROM pg_partition_tree(target) AS p)));
 BEGIN
     stored := idempotency._run(t, format(
         'INSERT INTO %s AS t (%s) %s SELECT %s FROM %s ON CONFLICT (%s) DO NOTHING RETURNING %s',
@@ -254,8 +257,6 @@ BEGIN
         idempotency._shown(names)), given);
     created := stored IS NOT NULL;
     IF NOT created THEN
-        has_triggers := EXISTS (SELECT FROM pg_trigger AS g WHERE g.tgtype & 7 = 7   -- BEFORE INSERT, for each row
-                                AND (g.tgrelid = target OR g.tgrelid IN (SELECT p.relid FROM pg_partition_tree(target) AS p)));
         stored := idempotency._lock_row(t, u, given, names || CASE WHEN has_triggers THEN '{xmin}'::text[] END);
         IF stored IS NULL AND NOT has_triggers AND NOT row_security_active(target) THEN
             RAISE serialization_failure USING HINT = 'Retry the transaction.', MESSAGE = format(
@@ -264,7 +265,7 @@ BEGIN
             PERFORM idempotency._refuse_skipped(t, u, given, 'write');
         END IF;
         stored := stored - 'xmin';
-    ELSIF idempotency._ranks(t, key, ARRAY[given, stored], u) <> '{1,1}' THEN
+    ELSIF has_triggers AND idempotency._ranks(t, key, ARRAY[idempotency._as_stored(t, given), stored], u) <> '{1,1}' THEN
         RAISE triggered_data_change_violation USING
             MESSAGE = format('a trigger changed the key of a new row in table "%s"', t ->> 'label'),
             DETAIL = 'A retry would not find the row.', HINT = 'Pass the matching columns as the trigger would store them.';

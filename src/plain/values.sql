@@ -73,6 +73,8 @@ BEGIN
         ELSIF nests AND value::text ^@ '[[[[[[[' THEN
             RAISE program_limit_exceeded USING MESSAGE = 'JSON array is nested too deeply for an SQL array',
                 HINT = 'Nest at most 6 arrays, or use the type jsonb.';
+        ELSIF value @> '[null]' AND current_setting('array_nulls') = 'off' THEN
+            RAISE feature_not_supported USING MESSAGE = 'an array cannot hold null while array_nulls is off', HINT = 'Turn it on.';
         ELSIF nests AND (SELECT count(DISTINCT CASE jsonb_typeof(e) WHEN 'array' THEN jsonb_array_length(e) ELSE -1 END) > 1
                       FROM jsonb_array_elements(value) AS e) THEN
             RAISE invalid_parameter_value USING MESSAGE = format('JSON array does not fit an array of %s', base.typelem::regtype),

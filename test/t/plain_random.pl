@@ -73,7 +73,7 @@ sub event
 	return sprintf '{%s"match": %s, %s}', $label, match(), $operation;
 }
 
-sub row { return sprintf '{"id": %d, "v": %d%s}', 1 + rand 4, rand 4, pick(q{}, ', "n": 1', ', "n": 2', ', "peak": null') }
+sub row { return sprintf '{"id": %d, "v": %d%s}', 1 + rand 4, rand 3, pick(q{}, ', "n": 1', ', "n": 2', ', "peak": null') }
 
 # Each takes a scope, and the scope with a key.
 my @calls = (
@@ -100,7 +100,7 @@ my @calls = (
 	sub { "increment($_[1], 'totals', '@{[ match ]}', '@{[ deltas ]}', create_missing => @{[ maybe ]})" },
 	sub { "increment_batch($_[0], 'totals', '[@{[ list(sub { event(sprintf '\"key\": \"e%d\", ', rand 30) }) ]}]', on_mismatch => 'skip')" },
 	sub { pick("add('totals', '@{[ match ]}', '@{[ deltas ]}')", "add_batch('totals', '[@{[ list(sub { event(q{}) }) ]}]')") },
-	sub { "put('totals', '[@{[ list(\&row) ]}]', NULL, @{[ pick(qw(NULL '{v}' '{v}')) ]}, @{[ pick(qw(NULL 'keep' 'overwrite')) ]})" },
+	(sub { "put('totals', '[@{[ list(\&row) ]}]', NULL, @{[ pick(qw(NULL '{v}' '{v}')) ]}, @{[ pick(qw(NULL NULL 'keep' 'overwrite')) ]})" }) x 2,
 	sub { "@{[ pick(qw(pending failures increments)) ]} ORDER BY scope, key" },
 	sub { pick('streams ORDER BY 1, 2', 'policies ORDER BY 1', 'totals ORDER BY 1', q{stats WHERE state <> 'expired' ORDER BY 1, 2}) },
 	sub { '(SELECT scope, key, inspect(scope, key) FROM keys WHERE state <> \'p\') AS k WHERE inspect ? \'digest\' ORDER BY 1, 2' });

@@ -116,12 +116,25 @@ $reader->fails_with(q{SELECT claim('d', 'new')}, qr/25006 cannot write/, 'and gr
 $reader->quit;
 $standby->stop;
 
-# The move waits for an open claim, and a call that waits for the move never runs the work again.
 my ($holder, $mover, $late) = map { Session->new($node, database => 'plain') } 1 .. 3;
-$holder->query(q{BEGIN; SELECT claim('move', 'k')});
-$late->query(q{SELECT once('move', 'warm')});
+
+# Only a wait for the key itself counts against "wait".
+$holder->query('BEGIN; LOCK keys IN SHARE MODE');
+$late->start(q{SELECT once('wait', 'k', wait => '0')});
+$holder->query('SELECT pg_sleep(0.2); COMMIT');
+is($late->outcome, 't', 'a lock on the table is not taken for a holder of the key');
+$holder->query(q{BEGIN; SELECT advance('d', 's', 2)});
+$mover->start(q{SELECT advance('d', 's', 3)});
+await_waiters($node, 1);
+is($late->attempt(q{SELECT advance('d', 's', 4, wait => '0')}), 'ID002', 'but a queue for its row is');
+$holder->query('COMMIT');
+$mover->outcome;
+
+# The move waits for an open claim, and a call that waits for the move never runs the work again.
+$holder->query(q{BEGIN; SELECT lookup('move', 'k')});
 $mover->start(slurp_file('src/plain/move.sql'));
 await_waiters($node, 1);
+is($holder->attempt(q{SET deadlock_timeout = 10; SELECT claimed FROM claim('move', 'k')}), 't', 'the move holds no lock while it waits');
 $late->start(q{SELECT once('move', 'k')});
 await_waiters($node, 2);
 $holder->query(q{SELECT complete('move', 'k', '1'); COMMIT});

@@ -49,6 +49,16 @@ SELECT claimed FROM claim('commit', 'k');
 INSERT INTO effects VALUES (5);
 PREPARE TRANSACTION 'unfinished'; :code
 
+-- Nor does plain SQL that reaches the claim's row.
+BEGIN;
+SELECT claimed FROM claim('commit', 'k');
+DELETE FROM keys WHERE (scope, key) = ('commit', 'k');
+COMMIT; :code
+BEGIN;
+SELECT claimed FROM claim('commit', 'k');
+UPDATE keys SET expires_at = expires_at + '1 day' WHERE scope = 'commit';
+COMMIT; :code
+
 -- A claim that takes over an expired key is checked too.
 SELECT once('commit', 'expired', ttl => '1us');
 BEGIN;

@@ -29,6 +29,8 @@ SET LOCAL search_path = public;
 SHOW search_path;
 SELECT idempotency.once('s', 'once', '{"a": 1}');
 COMMIT;
+-- As after a restore without privileges.
+REVOKE ALL ON idempotency._replays FROM PUBLIC;
 SELECT idempotency.grant_access('regress_plain_app'), idempotency.grant_access('regress_plain_reader', true);
 GRANT EXECUTE ON FUNCTION idempotency.once, idempotency.complete, idempotency.advance TO regress_plain_app;
 GRANT UPDATE (ttl) ON idempotency._policies TO regress_plain_reader WITH GRANT OPTION;
@@ -43,7 +45,6 @@ SELECT run(:'install'), catalog() = :'before';
 CREATE OR REPLACE FUNCTION idempotency._sql_version() RETURNS text RETURN '0.10.0';
 SELECT run(:'install'); :code
 CREATE OR REPLACE FUNCTION idempotency._sql_version() RETURNS text RETURN '0.1.9';
-COMMENT ON FUNCTION idempotency._sql_version IS '0.1.9';
 ALTER TABLE idempotency._work DROP settling;
 DROP FUNCTION idempotency.inspect;
 \c - postgres
@@ -64,10 +65,11 @@ ROLLBACK;
 \set VERBOSITY default
 BEGIN;
 CREATE INDEX by_scope ON idempotency.keys (scope);
+ALTER TABLE idempotency.keys ADD CHECK (length(key) < 50), ENABLE ROW LEVEL SECURITY;
 SELECT run(:'move'); :code
 ROLLBACK;
 BEGIN;
-CREATE FUNCTION idempotency.mine() RETURNS integer RETURN 1;
+CREATE FUNCTION idempotency._mine() RETURNS integer RETURN 1;
 SELECT run(:'move'); :code
 ROLLBACK;
 BEGIN ISOLATION LEVEL REPEATABLE READ;
@@ -78,7 +80,12 @@ SELECT catalog() = :'before';
 -- One that works keeps keys, leases, streams, policies and grants, and a key that is in doubt.
 ALTER TABLE idempotency.keys DISABLE TRIGGER claim_is_finished;
 SELECT claimed FROM idempotency.claim('s', 'leaked');
+ALTER TABLE idempotency.keys SET (fillfactor = 70), REPLICA IDENTITY FULL;
+SET ROLE regress_plain_app;
+SELECT idempotency.once('s', 'once');
+RESET ROLE;
 :move
+SELECT reloptions, relreplident FROM pg_class WHERE oid = 'idempotency.keys'::regclass;
 SELECT count(*) FROM pg_proc WHERE pronamespace = 'idempotency'::regnamespace AND prolang <> (SELECT oid FROM pg_language WHERE lanname = 'c');
 SELECT state FROM idempotency.lookup('s', 'leaked');
 SELECT has_column_privilege('regress_plain_reader', 'idempotency._policies', 'ttl', 'UPDATE WITH GRANT OPTION');
