@@ -66,7 +66,7 @@ sub function
 
 	if (defined $body)
 	{
-		my $path = $head =~ s/\s*(?:KEEP|INHERIT) search_path// ? q{} : ' SET search_path = pg_catalog, pg_temp';
+		my $path = $head =~ s/\s*KEEP search_path// ? q{} : ' SET search_path = pg_catalog, pg_temp';
 		$body = with_bytewise_arguments($declared->{signature}, $body) if $declared;
 		$head .= "\nLANGUAGE plpgsql$path AS \$\$\n#variable_conflict use_variable\n$body \$\$";
 	}

@@ -11,35 +11,12 @@ RETURN CASE jsonb_typeof(value)
     WHEN 'boolean' THEN CASE WHEN value::boolean THEN 't'::bytea ELSE 'f' END
     WHEN 'null' THEN 'z' END;
 
--- Fixing search_path is much of the cost of a call.  All this function's callers have fixed it already.
-CREATE FUNCTION idempotency._json_bytes(value jsonb) RETURNS bytea STABLE STRICT INHERIT search_path AS $$
-DECLARE
-    names pg_catalog.jsonb;
-    member pg_catalog.jsonb;
-    name pg_catalog.text;
-    bytes pg_catalog.bytea;
+CREATE FUNCTION idempotency._container_bytes(value jsonb) RETURNS bytea STABLE AS $$
 BEGIN
-    IF jsonb_typeof(value) <> 'object' THEN
-        IF jsonb_typeof(value) <> 'array' THEN
-            RETURN idempotency._scalar_bytes(value);
-        END IF;
+    IF jsonb_typeof(value) = 'array' THEN
         RETURN (SELECT 'a'::bytea || int4send(count(*)::integer) || coalesce(string_agg(
                     coalesce(idempotency._scalar_bytes(e.value), idempotency._json_bytes(e.value)), '' ORDER BY e.n), '')
                 FROM jsonb_array_elements(value) WITH ORDINALITY AS e (value, n));
-    END IF;
-
-    -- A loop is faster than a query, but copies its bytes for each member, so it is for small objects.
-    -- It relies on jsonb's order of members, which is the digest's only in UTF-8.
-    names := jsonb_path_query_array(value, 'strict $.keyvalue().key');
-    IF jsonb_array_length(names) <= 16 AND getdatabaseencoding() = 'UTF8' THEN
-        bytes := 'o'::bytea || int4send(jsonb_array_length(names));
-        FOR i IN 0 .. jsonb_array_length(names) - 1 LOOP
-            name := names ->> i;
-            member := value -> name;
-            bytes := bytes || idempotency._text_bytes(name)
-                     || coalesce(idempotency._scalar_bytes(member), idempotency._json_bytes(member));
-        END LOOP;
-        RETURN bytes;
     END IF;
 
     -- A name's bytes start with its length, so they sort shorter names first.
@@ -47,6 +24,34 @@ BEGIN
                 idempotency._text_bytes(m.key) || coalesce(idempotency._scalar_bytes(m.value), idempotency._json_bytes(m.value)),
                 '' ORDER BY idempotency._text_bytes(m.key)), '')
             FROM jsonb_each(value) AS m);
+END $$;
+
+-- An object's names in the digest's order, which is jsonb's own only in UTF-8.  Otherwise NULL.
+CREATE FUNCTION idempotency._ordered_names(value jsonb) RETURNS jsonb STABLE
+RETURN CASE WHEN jsonb_typeof(value) = 'object' AND getdatabaseencoding() = 'UTF8'
+            THEN jsonb_path_query_array(value, 'strict $.keyvalue().key') END;
+
+-- The bytes that a JSON value adds to a digest.
+CREATE FUNCTION idempotency._json_bytes(value jsonb) RETURNS bytea STABLE STRICT KEEP search_path AS $$
+DECLARE
+    names constant pg_catalog.jsonb := idempotency._ordered_names(value);
+    count constant integer := pg_catalog.jsonb_array_length(names);
+    name pg_catalog.text;
+    member pg_catalog.jsonb;
+    bytes pg_catalog.bytea;
+BEGIN
+    -- A loop is faster than a query, but copies its bytes for each member, so it is for small objects.
+    IF count IS NULL OR count OPERATOR(pg_catalog.>) 16 THEN
+        RETURN coalesce(idempotency._scalar_bytes(value), idempotency._container_bytes(value));
+    END IF;
+    bytes := pg_catalog.byteacat('o', pg_catalog.int4send(count));
+    FOR i IN 0 .. count OPERATOR(pg_catalog.-) 1 LOOP
+        name := pg_catalog.jsonb_array_element_text(names, i);
+        member := pg_catalog.jsonb_object_field(value, name);
+        bytes := bytes OPERATOR(pg_catalog.||) idempotency._text_bytes(name)
+                       OPERATOR(pg_catalog.||) coalesce(idempotency._scalar_bytes(member), idempotency._json_bytes(member));
+    END LOOP;
+    RETURN bytes;
 END $$;
 
 CREATE FUNCTION idempotency._digest(bytes bytea) RETURNS uuid IMMUTABLE

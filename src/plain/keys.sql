@@ -193,27 +193,28 @@ BEGIN
     PERFORM idempotency._count_key(-1);
 END $$;
 
-CREATE FUNCTION idempotency.claim(...) AS $$
+-- Fixing search_path would add a sixth to the time of claim and complete, so both name everything in full.
+CREATE FUNCTION idempotency.claim(...) KEEP search_path AS $$
 DECLARE
-    digest constant uuid := idempotency._digest(idempotency._json_bytes(request));
-    nearest text;
+    digest constant pg_catalog.uuid := idempotency._digest(idempotency._json_bytes(request));
+    nearest pg_catalog.text;
     span interval;
     is_simple boolean;
-    now timestamptz;
-    expiry timestamptz;
+    now pg_catalog.timestamptz;
+    expiry pg_catalog.timestamptz;
     mark bigint;
     k idempotency.keys;
 BEGIN
     -- A short cut for the usual first request, with a policy that has at most a ttl.  It does what _begin would.
     IF wait IS NULL AND idempotency._is_id(scope, key) AND NOT idempotency._is_read_only()
-       AND NOT row_security_active('idempotency._policies'::regclass) THEN
-        SELECT p.scope, p.ttl, num_nonnulls(p.failure_ttl, p.spent_ttl) = 0 AND NOT p.keep_request INTO nearest, span, is_simple
-        FROM idempotency._policies AS p WHERE p.scope <= scope ORDER BY p.scope DESC LIMIT 1;
+       AND NOT pg_catalog.row_security_active('idempotency._policies'::pg_catalog.regclass) THEN
+        SELECT p.scope, p.ttl, p.failure_ttl IS NULL AND p.spent_ttl IS NULL AND NOT p.keep_request INTO nearest, span, is_simple
+        FROM idempotency._policies AS p WHERE p.scope OPERATOR(pg_catalog.<=) scope ORDER BY p.scope DESC LIMIT 1;
         span := idempotency._ttl(ttl, span);
-        IF span > '0' AND (NOT FOUND OR (is_simple AND idempotency._is_within(scope, nearest))) THEN
-            now := clock_timestamp();
+        IF span OPERATOR(pg_catalog.>) '0' AND (NOT FOUND OR (is_simple AND idempotency._is_within(scope, nearest))) THEN
+            now := pg_catalog.clock_timestamp();
             expiry := idempotency._after(now, span);
-            mark := idempotency._mark(txid_current());
+            mark := idempotency._mark(pg_catalog.txid_current());
             INSERT INTO idempotency.keys (expires_at, written_at, state, digest, scope, key, fence)
             VALUES (expiry, now, 'p', digest, scope, key, mark) ON CONFLICT ON CONSTRAINT keys_pkey DO NOTHING;
             IF FOUND THEN
@@ -224,10 +225,12 @@ BEGIN
         END IF;
     END IF;
 
-    PERFORM idempotency._check_id(scope, key);
+    IF NOT idempotency._is_id(scope, key) THEN
+        PERFORM idempotency._check_id(scope, key);
+    END IF;
     k := idempotency._begin(scope, key, NULL, digest, request, idempotency._until(wait), idempotency._policy(scope, ttl));
-    claimed := k.state = 'p';
-    failed := k.state = 'f';
+    claimed := k.state OPERATOR(pg_catalog.=) 'p';
+    failed := k.state OPERATOR(pg_catalog.=) 'f';
     result := k.result;
     body := k.body;
 END $$;

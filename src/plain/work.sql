@@ -180,17 +180,19 @@ BEGIN
             idempotency._check_size(scope, key, 'result', idempotency._size(result) + coalesce(octet_length(body), 0));
 END $$;
 
-CREATE FUNCTION idempotency.complete(...) SET enable_seqscan = off AS $$
+CREATE FUNCTION idempotency.complete(...) KEEP search_path SET enable_seqscan = off AS $$
 DECLARE
-    now constant timestamptz := clock_timestamp();
-    mark constant bigint := idempotency._mark(txid_current_if_assigned());
+    now constant pg_catalog.timestamptz := pg_catalog.clock_timestamp();
+    mark constant bigint := idempotency._mark(pg_catalog.txid_current_if_assigned());
 BEGIN
     -- A short cut for the placeholder that the short cut in claim writes.  It does what _finish would.
-    IF fence IS NULL AND body IS NULL AND idempotency._size(result) <= idempotency._size_limit()
+    IF fence IS NULL AND body IS NULL AND idempotency._size(result) OPERATOR(pg_catalog.<=) idempotency._size_limit()
        AND NOT idempotency._is_read_only() THEN
         UPDATE idempotency.keys AS a
-        SET state = 'c', result = result, fence = NULL, written_at = now, expires_at = a.expires_at + (now - a.written_at)
-        WHERE a.key = key AND a.scope = scope AND a.fence = mark AND a.state = 'p'
+        SET state = 'c', result = result, fence = NULL, written_at = now,
+            expires_at = a.expires_at OPERATOR(pg_catalog.+) (now OPERATOR(pg_catalog.-) a.written_at)
+        WHERE a.key OPERATOR(pg_catalog.=) key AND a.scope OPERATOR(pg_catalog.=) scope
+          AND a.fence OPERATOR(pg_catalog.=) mark AND a.state OPERATOR(pg_catalog.=) 'p'
           AND a.detail IS NULL AND a.spent_at IS NULL AND a.work_started_at IS NULL;
         IF FOUND THEN
             RETURN result;

@@ -20,7 +20,7 @@ BEGIN
                 FROM pg_proc AS p LEFT JOIN pg_operator AS o ON o.oprcode = p.oid AND o.oprleft <> 0
                 WHERE p.pronamespace = 'pg_catalog'::regnamespace AND p.proallargtypes IS NULL
                   AND NOT p.proargtypes::oid[] && '{internal,cstring,\"any\"}'::regtype[]::oid[]
-                  AND (p.proname = ANY (words) OR o.oprleft::regtype::text ~ '^(text|jsonb|integer|bigint|oid|interval|timestamp|any)')
+                  AND (p.proname = ANY (words) OR o.oprleft::regtype::text ~ '^(text|jsonb|bytea|"char"|integer|bigint|oid|interval|timestamp|any)')
     LOOP
         EXECUTE format('CREATE OR REPLACE FUNCTION trap.%I(%s) RETURNS boolean LANGUAGE plpgsql AS %L',
                        twin.proname, twin.arguments, format('BEGIN RAISE %L; END', 'captured by ' || twin.proname));
@@ -49,16 +49,15 @@ CREATE TEMP TABLE pg_attrdef ();
 SET search_path = pg_temp, trap, pg_catalog, idempotency;
 SELECT 1 = 1; :code
 
--- Calling a helper directly compiles it under this path, for later callers too.
-SELECT _json_bytes(NULL::pg_catalog.jsonb), _json(1);
-\set VERBOSITY sqlstate
-SELECT _json_bytes('1');
-\set VERBOSITY default
-
 SELECT configure('trap', '1 day', '1 hour', '1 day', '1 day', true), make_key('a', 'b');
 BEGIN;
 SELECT claimed FROM claim('other', 'claim', '{"a": [1, {"b": null}]}');
 SELECT complete('other', 'claim', '1');
+SELECT claimed FROM claim('other', 'claim');
+SELECT complete('other', 'claim'); :code
+ROLLBACK;
+BEGIN;
+SELECT once('other', 'claim');
 SELECT claimed FROM claim('trap', 'claim', '{"a": 1}', wait => '1s');
 SELECT add('totals', '{"name": "a"}', '{"n": 1}');
 SELECT add_batch('totals', '[{"match": {"name": "a"}, "max": {"day": "2026-07-01"}}, {"match": {"name": "b"}, "deltas": {"n": 1}}]');
