@@ -47,6 +47,17 @@ record('Plain SQL: `claim` + `complete`', $samples, @ours, others => ['the exten
 record('Plain SQL: replay',               $samples, @ours, others => [$_], metric => 'replay')
   for 'insert first', 'the extension';
 
+# PL/pgSQL sets each expression up again in every transaction, and the edition has many more than the pattern.
+my %committing = (
+	'plain SQL' => q{answer := idempotency.claim('refunds', r.key, r.request);
+		IF answer.claimed THEN stored := idempotency.complete('refunds', r.key, r.result); END IF;},
+	'insert first' => q{IF baseline.insert_first_claim('refunds', r.key, r.request) IS NULL THEN
+		stored := baseline.insert_first_complete('refunds', r.key, r.result); END IF;});
+ask($_, "CALL bench.define_loop('committing', \$body\$ $committing{$_} COMMIT; \$body\$)")
+  for keys %committing;
+$samples = rounds(sub { measure(scaled(20), 500, map { $_ => 'committing' } keys %committing) });
+record('Plain SQL: `claim` + `complete`, a transaction for each key', $samples, @ours, others => ['insert first']);
+
 for my $name (sort keys %loops)
 {
 	$samples = rounds(
