@@ -142,11 +142,11 @@ deb:
 	@test/scripts/install-packages server deb
 	@PG_CONFIG=$(PG_CONFIG) .packaging/build-deb $(EXTVERSION)
 
-# What the tests of the examples, drivers, packages and other extensions need.
+# What the tests of the examples, drivers, frameworks, packages and other extensions need.
 .PHONY: test-clients
 test coverage: test-clients
 
 test-clients:
-	@test/scripts/install-packages server manual dist deb
+	@test/scripts/install-packages server manual frameworks dist deb
 	@test/scripts/install-packages neighbours
 	@test/scripts/install-node-modules
