@@ -92,7 +92,7 @@ test:
 
 torture:
 	@test/scripts/install-packages server test
-	@CRASH_ROUNDS=200 test/scripts/run-tests admin_crash.pl
+	@CRASH_ROUNDS=$${CRASH_ROUNDS:-200} test/scripts/run-tests admin_crash.pl
 
 model-check:
 	@test/scripts/install-packages model
