@@ -116,7 +116,9 @@ sub output_of
 
 	# The helpers in test/lib name functions that are absent.
 	local $ENV{PGOPTIONS} = '-c check_function_bodies=off';
-	run(dirname($pgxs) . "/../test/$runner",
+
+	# Nothing matches the empty expected file, and newer runners say so on standard error.
+	run('sh', '-c', 'exec "$0" "$@" 2>&1', dirname($pgxs) . "/../test/$runner",
 		'--bindir=', '--use-existing', "--dbname=$database", "--inputdir=$place", "--outputdir=$place", $name);
 	return slurp("$place/results/$name.out");
 }
