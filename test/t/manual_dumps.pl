@@ -1,4 +1,4 @@
-# The commands in docs/operations.md that dump, restore and publish the keys lose none of them.
+# The commands in docs/backups.md that dump, restore and publish the keys lose none of them.
 use strict;
 use warnings;
 
@@ -10,8 +10,8 @@ use TestNode qw(start_node);
 
 my $node = start_node('dumps', allows_streaming => 'logical');
 my $directory = PostgreSQL::Test::Utils::tempdir();
-my @recipes = code_blocks('docs/operations.md', 'sh');
-my @publishers = grep { /PUBLICATION/ } code_blocks('docs/operations.md', 'pgsql');
+my @recipes = code_blocks('docs/backups.md', 'sh');
+my @publishers = grep { /PUBLICATION/ } code_blocks('docs/backups.md', 'pgsql');
 my ($own_index) = grep { /CREATE INDEX/ } code_blocks('docs/reference/views.md', 'sql');
 
 my $all_rows = 'TABLE idempotency.keys ORDER BY key; TABLE idempotency._work ORDER BY key';
