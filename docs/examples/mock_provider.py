@@ -1,11 +1,13 @@
 """Stands in for every outside system in the examples.  Usage: mock_provider.py PORT
 
-POST /ANYTHING      has an effect, unless its Idempotency-Key was seen before
-GET /effects        lists the effects
-GET /stock/SKU      in stock from the third look on, except for "sold-out"
-GET /pages/N        one of three pages, with 10 * N items
-PUT /hold/PATH      calls to /PATH still have their effect, but get no answer
-DELETE /hold/PATH   drops the connections that are held, and answers again
+POST /ANYTHING        has an effect, unless its Idempotency-Key was seen before
+GET /effects          lists the effects
+GET /stock/SKU        in stock from the third look on, except for "sold-out"
+GET /pages/N          one of three pages, with 10 * N items
+PUT /hold/PATH        calls to /PATH still have their effect, but get no answer
+DELETE /hold/PATH     drops the connections that are held, and answers again
+PUT /decline/CARD     a POST with this "card" gets 402, and so does every repeat of its key
+DELETE /decline/CARD  accepts the card again, under a new key
 """
 
 import json
@@ -24,6 +26,8 @@ effects: list[dict[str, Any]] = []
 effects_by_key: dict[str, dict[str, Any]] = {}
 looks: Counter[str] = Counter()
 holds: dict[str, threading.Event] = {}
+declined_cards: set[str] = set()
+declined_keys: set[str] = set()
 
 
 class Provider(BaseHTTPRequestHandler):
@@ -44,11 +48,16 @@ class Provider(BaseHTTPRequestHandler):
         key = self.headers.get("Idempotency-Key")
         with lock:
             effect = effects_by_key.get(key)
-            if effect is None:
+            declined = key in declined_keys or str(request.get("card")) in declined_cards
+            if effect is None and not declined:
                 effect = {"id": len(effects) + 1, "path": self.path, "request": request}
                 effects.append(effect)
                 if key:
                     effects_by_key[key] = effect
+            if effect is None and key:
+                declined_keys.add(key)
+        if effect is None:
+            return self.answer(402, {"error": "card declined"})
         self.answer(200, {"id": effect["id"], "remark": REMARK})
 
     def do_GET(self) -> None:
@@ -66,11 +75,16 @@ class Provider(BaseHTTPRequestHandler):
                 self.answer(404, {"error": "no such page"})
 
     def do_PUT(self) -> None:
-        holds.setdefault(self.path.removeprefix("/hold"), threading.Event())
+        if self.path.startswith("/decline/"):
+            declined_cards.add(self.path.removeprefix("/decline/"))
+        else:
+            holds.setdefault(self.path.removeprefix("/hold"), threading.Event())
         self.answer(200, {})
 
     def do_DELETE(self) -> None:
-        if hold := holds.pop(self.path.removeprefix("/hold"), None):
+        if self.path.startswith("/decline/"):
+            declined_cards.discard(self.path.removeprefix("/decline/"))
+        elif hold := holds.pop(self.path.removeprefix("/hold"), None):
             hold.set()
         self.answer(200, {})
 
