@@ -1,4 +1,4 @@
-# The functions of docs/frameworks/postgrest.md, called with the statements that PostgREST 16 sends.
+# The functions of docs/frameworks/postgrest.md, called with the statements that PostgREST sends.
 use strict;
 use warnings;
 
