@@ -13,6 +13,7 @@ my %everywhere = (
 	'handler commits' => 'ID009, 0 written, missing',
 	'handler rolls back' => 'InvalidRequestError, 0 written, missing',
 	'handler fails at flush' => '23514, 0 written, missing',
+	'commit hooks after a request and a refusal' => '201 422, 1, 1 written',
 	'charge after a query' => 'RuntimeError, 0 charged',
 	'charge on a connection' => 'RuntimeError, 0 charged',
 	'naive charge on a connection' => 'ID009 ID009 ID009, 3 charged');

@@ -4,7 +4,7 @@ import asyncio
 import os
 
 import sqlalchemy
-from sqlalchemy import bindparam, func, literal, text, update
+from sqlalchemy import bindparam, event, func, literal, text, update
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session
@@ -71,6 +71,11 @@ def check_handlers():
         outcome = attempt(serve, handler, idempotency.Request(1, "ends", "POST /pay", b""))
         show(f"handler {handler.__name__.replace('_', ' ')}", outcome, ",", written(), ",",
              checks.sql("SELECT state FROM idempotency.lookup('http/1', 'ends')"))
+
+    commits_seen = []
+    event.listen(Session, "after_commit", lambda session: commits_seen.append(session))
+    statuses = [send("hooks", body, 1, "/pay", lambda run_sql: None, idempotency).status for body in (b"1", b"2")]
+    show("commit hooks after a request and a refusal", *statuses, ",", len(commits_seen), ",", written())
 
 
 def check_keyed():
