@@ -11,7 +11,7 @@ our @EXPORT_OK = qw(table_header table_row chart);
 
 sub table_header
 {
-	return "| Measure | Ours | Beside | Ratio | Spread | Target |\n|---|--:|---|--:|---|---|\n";
+	return "| Measure | Ours | Compared with | Ratio | Spread | Target |\n|---|--:|---|--:|---|---|\n";
 }
 
 sub table_row

@@ -102,7 +102,7 @@ my $key    = 'md5(:n::text)::uuid::text';
 my $update = 'UPDATE accounts SET balance = balance + 5 WHERE id = %s RETURNING balance';
 
 STDOUT->autoflush;
-print "| Call | Time, against one server | Processor time, against one server | Processor time on Citus |\n";
+print "| Call | Time, as a multiple of one server's | Processor time, likewise | Processor time on Citus |\n";
 print "|---|---|---|---|\n";
 compare_call('A bare `UPDATE`, with no key', sprintf $update, ':id');
 compare_call('`execute` of that `UPDATE`',

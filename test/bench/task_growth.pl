@@ -87,9 +87,9 @@ for my $case (sort map { /(.*)\|large$/ } keys %$samples)
 {
 	my ($name, $mode, $backlog) = split /\|/, $case;
 	my $row = record(
-		'`' . ($name =~ s/ (and|with) /` $1 `/r) . "` $mode, beside $backlog",
-		{ ours => $samples->{"$case|large"}, 'a tenth' => $samples->{"$case|small"} },
-		others => ['a tenth'],
+		'`' . ($name =~ s/ (and|with) /` $1 `/r) . "` $mode, backlog: $backlog",
+		{ ours => $samples->{"$case|large"}, 'a tenth of the backlog' => $samples->{"$case|small"} },
+		others => ['a tenth of the backlog'],
 		$name =~ /max_running/ ? (cost => 1) : (at_most => 2));
 
 	pop @Bench::ROWS;

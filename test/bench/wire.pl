@@ -71,11 +71,12 @@ for my $clients (1, 4, 32)
 {
 	$samples = race($clients, 'on', @updates);
 	@keyed   = ($samples, ours => 'keyed');
-	record("A keyed UPDATE, $clients × synchronous commit", @keyed, others => [qw(function WITH)]);
+	my $who = $clients == 1 ? '1 client' : "$clients clients";
+	record("A keyed UPDATE, $who, synchronous commit", @keyed, others => [qw(function WITH)]);
 	record('The same, beside no key at all', @keyed, others => ['bare UPDATE']);
 
 	@execute = ($samples, ours => 'execute');
-	record("`execute`, $clients × synchronous commit", @execute, others => \@patterns);
+	record("`execute`, $who, synchronous commit", @execute, others => \@patterns);
 	record('The same, beside no key at all', @execute, others => ['bare UPDATE']);
 	record('The same, p99 latency', @execute, others => \@patterns, metric => 'p99', cost => 1);
 }
