@@ -40,6 +40,7 @@ my %both = (
 	'an escaped zero as jsonb' => '22P05',
 	'half a pair as jsonb' => '22P02',
 	'a lease in a transaction that fails' => 'RecordNotFound "missing"',
+	'half a pair in params, then a whole one' => '400 400 201',
 	'a failed action in an outer transaction' => '[400,0]',
 	'a rollback in the action, joined' => '201 1',
 	'a rollback in the action, savepoint' => '201 0');
@@ -77,7 +78,7 @@ for my $edition (qw(extension plain))
 
 	use_database($node->port, $edition);
 	write_files($shop, %files, %{ $changes{$edition} }, $initializer => '');
-	check_lines("$edition, without the initializer", output_of(@as_owner, 'script/schemas.rb'), migration => 't', %$loads);
+	check_lines("$edition, without the initializer", output_of(@as_owner, qw(script/schemas.rb bare)), migration => 't', %$loads);
 
 	write_files($shop, %files{$initializer});
 	check_lines($edition, output_of(@as_owner, 'script/schemas.rb'), map { $_ => 't' } 'db:test:prepare', keys %$loads);

@@ -19,9 +19,9 @@ def db = ApplicationRecord.connection
 def balance(id) = -> { Wallet.find(id).cents }
 def value(sql, *values) = Idempotency.query(sql, *values).rows.dig(0, 0)
 
-def post(step)
+def post(step, body = "{}")
   headers = { "HTTP_IDEMPOTENCY_KEY" => step, "HTTP_X_USER" => "1", "HTTP_X_THEN" => step }
-  OrdersController.action(:create).call(Rack::MockRequest.env_for("/orders", method: "POST", **headers)).first
+  Rack::MockRequest.new(Rails.application).post("/orders", input: body, "CONTENT_TYPE" => "application/json", **headers).status
 end
 
 # Locks the wallet until all six wait, one for the row and the others for the key.
@@ -66,6 +66,8 @@ show "a lease in a transaction that fails", lambda {
 %w[joined savepoint].each do |step|
   show "a rollback in the action, #{step}", -> { post(step) }, -> { Order.where(item: step).count }
 end
+show "half a pair in params, then a whole one",
+     *['\ud83d', '\ude00', '\ud83d\ude00'].map { |text| -> { post("params", %({"item": "#{text}"})) } }
 show "a failed action in an outer transaction", lambda {
   before = Order.count
   [Order.transaction { post("400") }, Order.count - before]

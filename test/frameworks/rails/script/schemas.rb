@@ -1,4 +1,5 @@
 # Migrates, loads each kind of dump into an empty database, and prints whether "shop" can use keys there.
+# Usage: schemas.rb [bare], where "bare" stops before a step that can't work without the initializer.
 require_relative "../config/environment"
 
 Rails.application.load_tasks
@@ -43,5 +44,9 @@ dumps.each do |name, text|
   show name
 end
 
+exit if ARGV[0] == "bare"
+
+# The extension's line, as Rails 8.1 writes it.
+File.write("db/schema.rb", dumps["schema.rb"].sub('"idempotency"', '"idempotency.idempotency"'))
 rake "db:test:prepare"
 show "db:test:prepare"

@@ -10,6 +10,7 @@ class OrdersController < ActionController::API
 
     case (step = request.headers["X-Then"])
     when "raise" then raise "The handler failed"
+    when "params" then order.update!(item: params[:item])
     when "empty" then return head 204
     when /\A\d+\z/ then return head step.to_i
     when /\AID/ then Idempotency.query("SELECT raise_sqlstate($1)", step)
