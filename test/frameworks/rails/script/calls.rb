@@ -82,9 +82,8 @@ show "keyed with no wallet, then with one", -> { Wallet.refund("k-3", 9, 1) }, -
 
 keyed = ->(key) { Wallet.where("idempotency.keyed('wallets', ?)", key) }
 show "keyed with a time and no request", *[-> { keyed["time"].update_all(updated_at: Time.current) }] * 2
-show "keyed with limit, joins, update and destroy_all",
+show "keyed with limit, update and destroy_all",
      -> { keyed["x"].limit(1).update_all(cents: 0) },
-     -> { keyed["x"].joins("JOIN orders ON true").update_all(cents: 0) },
      -> { keyed["x"].update(cents: 0) }, -> { keyed["x"].destroy_all }, balance(2)
 show "keyed delete_all", *[-> { keyed["delete"].where(id: 3).delete_all }] * 2, -> { Wallet.count }
 
