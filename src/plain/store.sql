@@ -25,6 +25,11 @@ END $$;
 -- a SECURITY DEFINER function has claimed one.
 CREATE FUNCTION idempotency._refuse_open_claim() RETURNS trigger SECURITY DEFINER SET enable_seqscan = off AS $$
 BEGIN
+    -- A restore without privileges loses the REVOKE below.  Any role could then attach this function
+    -- to a table of its own, whose column types and their casts would run code as the owner.
+    IF TG_RELID <> 'idempotency.keys'::regclass::oid THEN
+        RAISE trigger_protocol_violated USING MESSAGE = '_refuse_open_claim can only be a trigger on idempotency.keys';
+    END IF;
     PERFORM FROM idempotency.keys AS k WHERE k.key = NEW.key AND k.scope = NEW.scope AND k.state = 'p';
     IF NOT FOUND THEN
         RETURN NULL;

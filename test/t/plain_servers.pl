@@ -96,10 +96,10 @@ kill 'CONT', $writer;
 # Runs a query in a restored dump of a database.
 sub restored
 {
-	my ($database, $query) = @_;
+	my ($database, $query, @options) = @_;
 
-	$node->safe_psql('postgres', "CREATE DATABASE ${database}_copy");
-	run([ 'pg_dump', $node->connstr($database) ],
+	$node->safe_psql('postgres', "DROP DATABASE IF EXISTS ${database}_copy; CREATE DATABASE ${database}_copy");
+	run([ 'pg_dump', @options, $node->connstr($database) ],
 		'|', [ qw(psql -Xq -v ON_ERROR_STOP=1), $node->connstr("${database}_copy") ], '>', \my $ignored)
 	  or die "cannot restore $database\n";
 	return $node->safe_psql("${database}_copy", $query);
@@ -107,6 +107,23 @@ sub restored
 
 is(restored('plain', q{SELECT idempotency.once('d', 'k'), tgenabled FROM pg_trigger WHERE tgname = 'claim_is_finished'}),
 	'f|A', 'a dump restores the keys and their guard');
+
+# Such a dump lets any role attach the guard, which runs as the owner, to a table of its own.
+is(restored('plain', <<~'SQL', '--no-privileges'), '39P01|f', 'without privileges, the guard serves only the keys');
+	CREATE ROLE guest;
+	DO $$ BEGIN PERFORM idempotency.grant_access('guest'); END $$;
+	SET ROLE guest;
+	CREATE TEMP TABLE own (scope text, key text);
+	CREATE TRIGGER borrowed AFTER INSERT ON own FOR EACH ROW EXECUTE FUNCTION idempotency._refuse_open_claim();
+	CREATE FUNCTION pg_temp.fire() RETURNS text LANGUAGE plpgsql AS $$
+	BEGIN
+	    INSERT INTO own VALUES ('d', 'k');
+	    RETURN 'fired';
+	EXCEPTION WHEN OTHERS THEN
+	    RETURN SQLSTATE;
+	END $$;
+	SELECT pg_temp.fire(), idempotency.once('d', 'k');
+	SQL
 
 my $standby = start_standby('standby', $node);
 my $reader  = Session->new($standby, database => 'plain');
