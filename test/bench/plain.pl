@@ -27,7 +27,7 @@ ask('plain SQL', <<~"SQL");
 	SQL
 
 # Returns the figures of first requests, with those of their replays.
-sub measure
+sub time_calls
 {
 	my ($chunks, $size, %loop_of) = @_;
 	my %calls = map { $_ => qq{CALL bench."$loop_of{$_}"(:step)} } keys %loop_of;
@@ -41,7 +41,7 @@ sub measure
 
 my @ours    = (ours => 'plain SQL', cost => 1);
 my $samples = rounds(
-	sub { measure(scaled(50), 1000, 'plain SQL' => 'ours', 'the extension' => 'ours', 'insert first' => 'insert first') });
+	sub { time_calls(scaled(50), 1000, 'plain SQL' => 'ours', 'the extension' => 'ours', 'insert first' => 'insert first') });
 record('Plain SQL: `claim` + `complete`', $samples, @ours, others => ['insert first'], at_most => 2.5);
 record('Plain SQL: `claim` + `complete`', $samples, @ours, others => ['the extension']);
 record('Plain SQL: replay',               $samples, @ours, others => [$_], metric => 'replay')
@@ -55,7 +55,7 @@ my %committing = (
 		stored := baseline.insert_first_complete('refunds', r.key, r.result); END IF;});
 ask($_, "CALL bench.define_loop('committing', \$body\$ $committing{$_} COMMIT; \$body\$)")
   for keys %committing;
-$samples = rounds(sub { measure(scaled(20), 500, map { $_ => 'committing' } keys %committing) });
+$samples = rounds(sub { time_calls(scaled(20), 500, map { $_ => 'committing' } keys %committing) });
 record('Plain SQL: `claim` + `complete`, a transaction for each key', $samples, @ours, others => ['insert first']);
 
 for my $name (sort keys %loops)
@@ -63,7 +63,7 @@ for my $name (sort keys %loops)
 	$samples = rounds(
 		sub {
 			ask($_, 'TRUNCATE bench.total; INSERT INTO bench.total VALUES (1, 0)') for 'plain SQL', 'the extension';
-			return measure(scaled(10), 100, map { $_ => "plain $name" } 'plain SQL', 'the extension');
+			return time_calls(scaled(10), 100, map { $_ => "plain $name" } 'plain SQL', 'the extension');
 		});
 	record("Plain SQL: `$name`", $samples, @ours, others => ['the extension']);
 }
