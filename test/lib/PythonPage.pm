@@ -6,13 +6,12 @@ use warnings;
 
 use Exporter       qw(import);
 use File::Basename qw(dirname);
-use File::Copy     qw(copy);
-use File::Path     qw(make_path);
 use Manual         qw(code_blocks);
 use Plain          qw(plain_script);
-use PostgreSQL::Test::Utils qw(append_to_file);
-use Programs                qw($PYTHON output_of run_program use_database);
+use PostgreSQL::Test::Utils qw(slurp_file);
+use Programs                qw($PYTHON run_program use_database);
 use Provider;
+use Shop qw(copy_shop files_in write_files check_lines);
 use Test::More;
 
 our @EXPORT_OK = qw(make_project make_database python headed check_client %WRAPPER %ONCE %CHARGE);
@@ -56,27 +55,24 @@ our %CHARGE = (
 	'holder replaced during the call' => 'ID003, 1 charged, 1 written',
 	'payment not stored' => '23514 running');
 
-# A block that starts with a file's name becomes that file. The one with no name is the plain edition's INSTALL.
+# The page's one block with no file name is the plain edition's INSTALL.
 sub make_project
 {
 	my ($framework, $edition) = @_;
-	my $project = PostgreSQL::Test::Utils::tempdir();
+	my $project = copy_shop('test/frameworks/python', "test/frameworks/$framework");
 	my @blocks = code_blocks("docs/frameworks/$framework.md", 'python');
-	my ($plain_install) = grep { !/\A# / } @blocks;
+	my %files = files_in(@blocks);
 
-	output_of('cp', '-R', 'test/frameworks/python/.', "test/frameworks/$framework/.", $project);
-	for my $block (@blocks)
+	if ($edition eq 'plain')
 	{
-		my ($name) = $block =~ /\A# (\S+)\n/ or next;
-		my $file = "$project/$name";
+		my ($install) = grep { !/\A# / } @blocks;
+		my ($migration) = grep { m{migrations/} } keys %files;
+		my $script = plain_script();
 
-		make_path(dirname($file));
-		if ($edition eq 'plain' && $block =~ s/^INSTALL = .*\n/$plain_install/m)
-		{
-			copy(plain_script(), dirname($file)) or die "cannot copy the plain edition: $!";
-		}
-		append_to_file($file, $block);
+		$files{$migration} =~ s/^INSTALL = .*\n/$install/m;
+		$files{ dirname($migration) . "/$script" } = slurp_file($script);
 	}
+	write_files($project, %files);
 	return $project;
 }
 
@@ -114,12 +110,11 @@ sub check_client
 	my $provider = Provider->new;
 	local $ENV{PROVIDER_PORT} = $provider->{port};
 	my ($succeeded, $output) = python($project, 'shop', 'client.py');
-	my %seen = $output =~ /^(.*?): (.*)$/mg;
 
 	$provider->finish;
-	note("$name: version $seen{version}") if $seen{version};
+	note("$name: version $_") for $output =~ /^version: (.*)/m;
 	ok($succeeded, "$name: the client runs to its end") or diag($output);
-	is($seen{$_}, $expected{$_}, "$name: $_") for sort keys %expected;
+	check_lines($name, $output, %expected);
 	return;
 }
 

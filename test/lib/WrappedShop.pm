@@ -6,48 +6,16 @@ package WrappedShop;
 use strict;
 use warnings;
 
-use Exporter       qw(import);
-use File::Basename qw(dirname);
-use File::Path     qw(make_path);
-use HTTP::Tiny;
+use Examples qw(http);
+use Exporter qw(import);
 use IO::Select;
 use IO::Socket::INET;
-use PostgreSQL::Test::Utils ();
-use Programs                qw(output_of start_service kill_program wait_until);
+use Programs qw(start_service kill_program wait_until);
 use Session;
 use Test::More;
 use TestNode qw(await_waiters);
 
-our @EXPORT_OK = qw(copy_shop files_in write_files create_database check_lines check_wrapper);
-
-sub copy_shop
-{
-	my ($source) = @_;
-	my $shop = PostgreSQL::Test::Utils::tempdir();
-
-	output_of('cp', '-R', (grep { !/node_modules$/ } glob "$source/*"), $shop);
-	return $shop;
-}
-
-# In a page's code, a comment that is only a path starts that file.
-sub files_in
-{
-	my @blocks = @_;
-	return map { @$_[ 1 .. $#$_ ] } map { [ split m{^(?:\#|//) ([\w/]+\.\w+)\n}m ] } @blocks;
-}
-
-sub write_files
-{
-	my ($shop, %files) = @_;
-
-	for my $path (keys %files)
-	{
-		make_path(dirname("$shop/$path"));
-		unlink "$shop/$path";
-		PostgreSQL::Test::Utils::append_to_file("$shop/$path", $files{$path});
-	}
-	return;
-}
+our @EXPORT_OK = qw(create_database check_wrapper);
 
 # Makes a database named after the edition, and returns the role that runs its migrations.
 sub create_database
@@ -58,16 +26,6 @@ sub create_database
 
 	$node->safe_psql('postgres', "CREATE ROLE $owner LOGIN $power; CREATE DATABASE $edition OWNER $owner");
 	return $owner;
-}
-
-# Compares a program's lines of "name: value" with those expected.
-sub check_lines
-{
-	my ($name, $output, %expected) = @_;
-	my %seen = $output =~ /^(.*?): (.*)$/mg;
-
-	is($seen{$_}, $expected{$_}, "$name: $_") for sort keys %expected;
-	return;
 }
 
 # Sends a request without waiting, and with any bytes in its key. Returns the socket.
@@ -114,7 +72,7 @@ sub check_replays
 
 sub check_refusals
 {
-	my ($name, $post, $orders, $session, undef, $url) = @_;
+	my ($name, $post, $orders, $session, $url) = @_;
 
 	$post->('used');
 	my $before = $orders->();
@@ -156,7 +114,7 @@ sub check_failures
 # The handler that gets the key waits for a lock of ours, so the others arrive while it runs.
 sub check_race
 {
-	my ($name, $post, $orders, $session, $node, $url) = @_;
+	my ($name, $post, $orders, $session, $url, $node) = @_;
 	my $before = $orders->();
 
 	$session->query('SELECT pg_advisory_lock(1)');
@@ -190,7 +148,7 @@ sub check_wrapper
 			'X-Then' => $given{then} // 'answer',
 			defined $key ? ('Idempotency-Key' => $key) : ());
 
-		return HTTP::Tiny->new(no_proxy => '127.0.0.1')->request(
+		return http(
 			$given{method} // 'POST',
 			$server->{url} . ($given{path} // '/orders'),
 			{ headers => \%headers, content => $given{body} });
@@ -200,7 +158,7 @@ sub check_wrapper
 		CREATE FUNCTION raise_sqlstate(code text) RETURNS int LANGUAGE plpgsql
 		AS $$ BEGIN RAISE USING ERRCODE = code; END $$
 		SQL
-	$_->($edition, $post, $orders, $session, $node, $server->{url})
+	$_->($edition, $post, $orders, $session, $server->{url}, $node)
 	  for \&check_replays, \&check_refusals, \&check_failures, \&check_race;
 	kill_program($server);
 	return;

@@ -7,9 +7,10 @@ use Manual                  qw(code_blocks);
 use Plain                   qw(plain_script);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Programs                qw(use_database output_of run_program);
+use Shop                    qw(copy_shop files_in write_files check_lines);
 use Test::More;
 use TestNode    qw(start_node);
-use WrappedShop qw(copy_shop files_in write_files create_database check_lines check_wrapper);
+use WrappedShop qw(create_database check_wrapper);
 
 my $page = 'docs/frameworks/prisma.md';
 my %files = files_in(code_blocks($page, 'js'));

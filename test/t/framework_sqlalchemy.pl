@@ -2,8 +2,9 @@
 use strict;
 use warnings;
 
-use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
+use PostgreSQL::Test::Utils qw(slurp_file);
 use PythonPage qw(make_project make_database python check_client %WRAPPER %ONCE %CHARGE);
+use Shop qw(write_files);
 use Test::More;
 use TestNode qw(init_node);
 
@@ -40,13 +41,11 @@ my @pytest = qw(-m pytest --tb=short);
 
 sub alter
 {
-	my ($file, $old, $new) = @_;
-	my $source = slurp_file($file);
+	my ($project, $file, $old, $new) = @_;
+	my $source = slurp_file("$project/$file");
 
 	$source =~ s/$old/$new/ or die "$file lacks $old\n";
-	unlink $file;
-	append_to_file($file, $source);
-	return;
+	return write_files($project, $file => $source);
 }
 
 my $node = init_node('sqlalchemy');
@@ -69,7 +68,7 @@ for my $edition (sort keys %editions)
 	}
 
 	like((python($project, 'shop', @pytest))[1], qr/= 2 passed/, "$edition: tests can use the same keys");
-	alter("$project/conftest.py", qr/.*forget_scope.*/, '');
+	alter($project, 'conftest.py', qr/.*forget_scope.*/, '');
 	like(
 		(python($project, 'shop', @pytest))[1],
 		qr/assert \(201, 0, 0\) == \(201, 1, 500\).*^FAILED \S+\[second\].* 1 failed, 1 passed/ms,
@@ -78,7 +77,7 @@ for my $edition (sort keys %editions)
 
 my $project = make_project('sqlalchemy', 'plain');
 $ENV{DRIVER} = 'psycopg2';
-alter("$project/migrations/versions/idempotency.py", qr/op\.get_bind.*/, 'op.execute(INSTALL)');
+alter($project, 'migrations/versions/idempotency.py', qr/op\.get_bind.*/, 'op.execute(INSTALL)');
 like(
 	(python($project, make_database($node, 'naive', 'plain'), @migrate))[1],
 	qr/A value is required for bind parameter/,
